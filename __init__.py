@@ -1,0 +1,30 @@
+"""Triton, CUDA and NumPy side by side. The names exported here are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .bindings.cuda_kernel import cuda_kernel
+    from .bindings.ops.add import add
+    from .bindings.ops.fma import fma
+    from .bindings.ops.relu import relu
+    from .bindings.ops.row_sum import row_sum
+    from .bindings.ops.softmax import softmax
+    from .bindings.simulation import simulate
+
+__all__ = ["add", "cuda_kernel", "fma", "relu", "row_sum", "simulate", "softmax"]
+
+_TOOLS = {"cuda_kernel": ".bindings.cuda_kernel", "simulate": ".bindings.simulation"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `abreast --help` does not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'abreast' has no attribute '{name}'")
+    module = import_module(_TOOLS.get(name, f".bindings.ops.{name}"), __name__)
+    value = globals()[name] = getattr(module, name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,105 @@
+"""Follows a launch plan through the torch extension, CuPy or the simulator."""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import extension, gpu, simulation
+from .cuda_kernel import describe_launch
+from .errors import Unavailable
+from .files import KERNELS_CU
+from .launch import encode_argument
+from .nvrtc import Source, compile_kernel
+from .plan import Plan, Step
+
+Operand = torch.Tensor | float
+Run = Callable[[Step, list[Operand]], None]
+
+
+@dataclass(frozen=True)
+class Runner:
+    run: Run
+    notice: str | None = None  # set when this is not what was asked for
+
+
+def follow(plan: Plan, operands: Mapping[str, Operand], device: torch.device, runtime: str) -> None:
+    simulated = simulation.current()
+    run = partial(_run_simulated, simulated) if simulated else gpu_runner(runtime, device.index).run
+    if plan.scratch_floats:
+        scratch = torch.empty(plan.scratch_floats, dtype=torch.float32, device=device)
+        operands = {**operands, "scratch": scratch}
+    for step in plan.steps:
+        run(step, [operands[item] if isinstance(item, str) else item for item in step.arguments])
+
+
+@cache
+def gpu_runner(runtime: str, device_index: int) -> Runner:
+    if runtime == "cupy":
+        import_cupy()
+        return Runner(partial(_run_with_cupy, device_index))
+    try:
+        module = extension.load(gpu.architecture(device_index))
+    except Unavailable as no_extension:
+        try:
+            import_cupy()
+        except Unavailable as no_cupy:
+            reason = f"{no_extension.reason}, and {no_cupy.reason}"
+            raise Unavailable(reason, no_cupy.fix) from no_extension
+        notice = f"cuda runs through NVRTC and CuPy, because {no_extension}"
+        warnings.warn(notice, RuntimeWarning, stacklevel=1)
+        return Runner(partial(_run_with_cupy, device_index), notice)
+
+    def run(step: Step, values: list[Operand]) -> None:
+        module.launch(step.kernel, step.blocks, *step.threads, step.shared_bytes, values)
+
+    return Runner(run)
+
+
+@cache
+def _kernels_source() -> Source:
+    return Source.read(KERNELS_CU)
+
+
+def _run_simulated(simulated: simulation.Simulation, step: Step, values: list[Operand]) -> None:
+    geometry = step.blocks, step.threads, step.shared_bytes
+    simulated.run(describe_launch(_kernels_source(), step.kernel, *geometry, values, simulated.arch))
+
+
+def import_cupy() -> Any:
+    major = (torch.version.cuda or "13").partition(".")[0]
+    try:
+        import cupy
+    except ImportError as error:
+        state = "is not installed" if error.name == "cupy" else "does not load"
+        raise Unavailable(f"CuPy {state}", f"pip install cupy-cuda{major}x") from error
+    return cupy
+
+
+@cache
+def _cupy_kernel(name: str, device_index: int) -> Any:
+    compiled = compile_kernel(_kernels_source(), name, gpu.architecture(device_index))
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(compiled.cubin)
+        file.flush()
+        return import_cupy().RawModule(path=file.name).get_function(compiled.symbol)
+
+
+def _run_with_cupy(device_index: int, step: Step, values: list[Operand]) -> None:
+    compiled = compile_kernel(_kernels_source(), step.kernel, gpu.architecture(device_index))
+    arguments = []
+    for value, parameter in zip(values, compiled.kernel.parameters, strict=True):
+        encoded = encode_argument(parameter.name, value, parameter)
+        if isinstance(encoded, bytes):
+            arguments.append(np.frombuffer(encoded, f"u{len(encoded)}")[0])
+        else:
+            arguments.append(np.uint64(encoded.data_ptr()))
+    cupy = import_cupy()
+    with cupy.cuda.Device(device_index), cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
+        kernel = _cupy_kernel(step.kernel, device_index)
+        kernel((step.blocks,), step.threads, tuple(arguments), shared_mem=step.shared_bytes)

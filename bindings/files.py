@@ -1,0 +1,35 @@
+"""Where the CUDA sources and the cache are, and how to write a file without damaging it."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+BINDINGS_DIR = Path(__file__).parent
+CUDA_DIR = BINDINGS_DIR.parent / "cuda"
+KERNELS_CU = CUDA_DIR / "kernels.cu"
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("ABREAST_CACHE_DIR"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "abreast"
+
+
+def fingerprint(parts: Iterable[str | bytes]) -> str:
+    """Names a cache entry after everything that went into it, so that none is ever stale."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return digest.hexdigest()[:20]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the whole new one, even if this process is killed."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

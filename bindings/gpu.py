@@ -1,0 +1,21 @@
+"""The real GPUs of this machine."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
+import torch
+
+from .architectures import Architecture
+
+_ALREADY_CURRENT = nullcontext()
+
+
+@cache
+def architecture(index: int) -> Architecture:
+    major, minor = torch.cuda.get_device_capability(index)
+    return Architecture(10 * major + minor)
+
+
+def made_current(index: int) -> AbstractContextManager[object]:
+    """Triton, CuPy and the driver launch on the current device, wherever the tensors are."""
+    return _ALREADY_CURRENT if index == torch.cuda.current_device() else torch.cuda.device(index)

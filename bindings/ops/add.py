@@ -1,0 +1,20 @@
+import torch
+
+from ...reference.add import OPERATION
+from .. import plan
+from ..dispatch import call
+
+
+def add(x: torch.Tensor, y: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
+    """`x + y`, for contiguous tensors of one shape and dtype."""
+    return call(OPERATION, backend, (x, y))
+
+
+def torch_peer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return torch.add(x, y)
+
+
+KERNELS = [*plan.for_each_dtype("add_plain"), *plan.for_each_dtype("add_packed")]
+
+plain = plan.elementwise("add_plain", ("x", "y", "out"), packed=False)
+tuned = plan.elementwise("add_packed", ("x", "y", "out"), packed=True)

@@ -1,0 +1,21 @@
+import torch
+
+from ...reference.fma import OPERATION
+from .. import plan
+from ..dispatch import call
+
+
+def fma(x: torch.Tensor, y: torch.Tensor, a: float, b: float, *, backend: str = "triton") -> torch.Tensor:
+    """`a*x + b*y`, for contiguous tensors of one shape and dtype. New scalars compile nothing."""
+    return call(OPERATION, backend, (x, y), (a, b))
+
+
+def torch_peer(x: torch.Tensor, y: torch.Tensor, a: float, b: float) -> torch.Tensor:
+    """Two kernels, the fewest that eager mode needs."""
+    return torch.add(a * x, y, alpha=b)
+
+
+KERNELS = [*plan.for_each_dtype("fma_plain"), *plan.for_each_dtype("fma_packed")]
+
+plain = plan.elementwise("fma_plain", ("x", "y", "out", "a", "b"), packed=False)
+tuned = plan.elementwise("fma_packed", ("x", "y", "out", "a", "b"), packed=True)

@@ -1,0 +1,20 @@
+import torch
+
+from ...reference.relu import OPERATION
+from .. import plan
+from ..dispatch import call
+
+
+def relu(x: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
+    """`max(x, 0)`, for a contiguous tensor. NaN stays NaN."""
+    return call(OPERATION, backend, (x,))
+
+
+def torch_peer(x: torch.Tensor) -> torch.Tensor:
+    return torch.relu(x)
+
+
+KERNELS = [*plan.for_each_dtype("relu_plain"), *plan.for_each_dtype("relu_packed")]
+
+plain = plan.elementwise("relu_plain", ("x", "out"), packed=False)
+tuned = plan.elementwise("relu_packed", ("x", "out"), packed=True)

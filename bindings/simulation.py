@@ -1,0 +1,74 @@
+"""Sends launches to the simulator instead of a GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+
+from .. import simulator
+from .architectures import DEFAULT_ARCHITECTURE, Architecture, parse_architecture
+from .launch import Launch
+from .tensors import as_bits
+from .triton_driver import routing_triton
+
+
+@dataclass(frozen=True)
+class TracedLaunch:
+    launch: Launch
+    trace: simulator.Trace
+
+
+@dataclass
+class Simulation:
+    arch: Architecture
+    tracing: bool = False
+    traced: list[TracedLaunch] = field(default_factory=list)
+
+    def run(self, launch: Launch) -> None:
+        if launch.shared_bytes > self.arch.max_shared_bytes:
+            raise ValueError(
+                f"{launch.name} asks for {launch.shared_bytes} bytes of shared memory, "
+                f"and {self.arch.name} has {self.arch.max_shared_bytes}"
+            )
+        arguments = [
+            value if isinstance(value, bytes) else _as_buffer(name, value)
+            for name, value in launch.arguments.items()
+        ]
+        trace = simulator.Trace() if self.tracing else None
+        simulator.run(launch.kernel, launch.grid, launch.block, arguments, launch.shared_bytes, trace)
+        if trace is not None:
+            self.traced.append(TracedLaunch(launch, trace))
+
+    @contextmanager
+    def active(self) -> Iterator["Simulation"]:
+        _stack.append(self)
+        try:
+            with routing_triton(self.arch, self.run):
+                yield self
+        finally:
+            _stack.pop()
+
+
+# Not per thread, because Triton's choice of driver is not either.
+_stack: list[Simulation] = []
+
+
+def current() -> Simulation | None:
+    return _stack[-1] if _stack else None
+
+
+@contextmanager
+def simulate(arch: str = DEFAULT_ARCHITECTURE.name) -> Iterator[None]:
+    """Run every Triton or CUDA launch inside the `with` block in the simulator, on CPU tensors.
+
+    The kernels are compiled for `arch`, just as they would be for a card of that kind.
+    """
+    with Simulation(parse_architecture(arch)).active():
+        yield
+
+
+def _as_buffer(name: str, tensor: torch.Tensor) -> simulator.Buffer:
+    if tensor.device.type != "cpu":
+        raise ValueError(f"{name} is on {tensor.device}, but the simulator takes CPU tensors")
+    return simulator.Buffer(name, as_bits(tensor).numpy())

@@ -1,0 +1,27 @@
+"""Between torch's tensors and NumPy's arrays, bfloat16 included."""
+
+import numpy as np
+import torch
+
+from ..reference.dtypes import DTYPES, Array, DType
+
+TORCH_DTYPES: dict[DType, torch.dtype] = {
+    dtype: getattr(torch, name) for name, dtype in DTYPES.items()
+}
+REFERENCE_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
+
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def as_bits(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory as integers, under which NaN equals itself."""
+    return tensor.detach().view(_INTEGERS[tensor.element_size()])
+
+
+def to_numpy(tensor: torch.Tensor) -> Array:
+    return as_bits(tensor).cpu().numpy().view(REFERENCE_DTYPES[tensor.dtype].numpy)
+
+
+def to_torch(array: Array) -> torch.Tensor:
+    bits = torch.from_numpy(np.array(array, order="C").view(f"i{array.itemsize}"))
+    return bits.view(TORCH_DTYPES[DTYPES[array.dtype.name]])

@@ -1,0 +1,116 @@
+"""A stand-in for Triton's CUDA driver, which hands each launch to a function.
+
+Triton's own launch path still runs, so a kernel is specialised (on alignment, on integers that
+are 1 or multiples of 16) exactly as it would be on a GPU.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .. import simulator
+from .architectures import Architecture
+from .errors import Unavailable
+from .launch import MAX_THREADS, Argument, Launch, encode_argument, encode_float
+
+
+@contextmanager
+def routing_triton(arch: Architecture, run: Callable[[Launch], None]) -> Iterator[None]:
+    from triton.runtime import driver
+
+    previous = driver._active  # the public `active` would insist on finding a GPU
+    driver.set_active(_Driver(arch, run))
+    try:
+        yield
+    finally:
+        driver.set_active(previous)
+
+
+def require_compiler() -> None:
+    import triton
+
+    if triton.knobs.runtime.interpret:
+        reason = "TRITON_INTERPRET is set, so Triton compiles nothing"
+        raise Unavailable(reason, "unset TRITON_INTERPRET")
+
+
+class _Driver:
+    def __init__(self, arch: Architecture, run: Callable[[Launch], None]) -> None:
+        self.arch = arch
+        self.run = run
+        self.utils = self
+
+    def get_current_device(self) -> str:
+        """Triton keys its kernel cache by this, which keeps simulated kernels from real ones."""
+        return f"simulated {self.arch.name}"
+
+    def get_current_stream(self, device: str) -> "_Driver":
+        """Triton passes the stream back to the launcher, which outlives any one driver."""
+        return self
+
+    def get_current_target(self) -> Any:
+        from triton.backends.compiler import GPUTarget
+
+        return GPUTarget("cuda", self.arch.capability, 32)
+
+    def get_device_properties(self, device: str) -> dict[str, int]:
+        return {"max_shared_mem": self.arch.max_shared_bytes}
+
+    def load_binary(self, *_: object) -> tuple[None, None, int, int, int]:
+        """With no module, Triton never asks a later driver to unload one."""
+        return None, None, 0, 0, MAX_THREADS
+
+    def launcher_cls(self, source: Any, metadata: Any) -> "_Launcher":
+        return _Launcher(source.signature, metadata)
+
+
+class _Launcher:
+    def __init__(self, signature: dict[str, Any], metadata: Any) -> None:
+        self.signature = signature
+        self.metadata = metadata
+
+    def __call__(self, x: int, y: int, z: int, driver: _Driver, *rest: object) -> None:
+        if x * y * z == 0:
+            return
+        metadata = self.metadata
+        values = rest[len(rest) - len(self.signature) :]
+        kernel = _compiled_kernel(metadata.hash, metadata.name)
+        passed = [
+            leaf
+            for (name, type_), value in zip(self.signature.items(), values, strict=True)
+            for leaf in _flatten(name, type_, value)
+        ]
+        # The compiler appends pointers to scratch memory that ordinary kernels never use.
+        passed += [(f"scratch {i}", "*i8", None) for i in range(len(kernel.parameters) - len(passed))]
+        arguments = {
+            name: _encode(name, type_, value, parameter)
+            for (name, type_, value), parameter in zip(passed, kernel.parameters, strict=True)
+        }
+        block = (32 * metadata.num_warps, 1, 1)
+        driver.run(Launch(metadata.name, kernel, (x, y, z), block, metadata.shared, arguments))
+
+
+@cache
+def _compiled_kernel(compilation: str, name: str) -> simulator.Kernel:
+    """A launcher is told only which entry of Triton's disk cache it belongs to."""
+    from triton.runtime.cache import get_cache_manager
+
+    path = get_cache_manager(compilation).get_file(f"{name[:150]}.ptx")
+    return simulator.parse(Path(path).read_text("utf-8"))[name]
+
+
+def _flatten(name: str, type_: Any, value: Any) -> Iterator[tuple[str, str, object]]:
+    if isinstance(type_, tuple):
+        for index, pair in enumerate(zip(type_, value, strict=True)):
+            yield from _flatten(f"{name}[{index}]", *pair)
+    elif type_ != "constexpr":
+        yield name, type_, value
+
+
+def _encode(name: str, type_: str, value: Any, parameter: simulator.Variable) -> Argument:
+    # The PTX may declare a float as plain bits, so the signature decides.
+    if type_.startswith("fp"):
+        return encode_float(value, parameter.size)
+    return encode_argument(name, value, parameter)

@@ -1,0 +1,1 @@
+"""check, map and bench as functions that return data; their printers; the command line."""

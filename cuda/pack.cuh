@@ -1,0 +1,96 @@
+// A pack is 16 bytes of a tensor: the most that one thread moves with one instruction.
+#pragma once
+
+#include "numbers.cuh"
+
+template <typename T>
+constexpr int kPackSize = 16 / sizeof(T);  // 4 floats or 8 halves
+
+// How a 32-bit word holds elements: one float, or two halves that convert and compare together.
+template <typename T>
+struct Word;
+
+template <>
+struct Word<float> {
+    __device__ static float widen(unsigned word, int) { return __uint_as_float(word); }
+    __device__ static unsigned round(const float* values) { return __float_as_uint(values[0]); }
+    __device__ static unsigned max(unsigned a, unsigned b) {
+        return __float_as_uint(fmaxf(widen(a, 0), widen(b, 0)));
+    }
+};
+
+template <>
+struct Word<__half> {
+    __device__ static float widen(unsigned word, int i) {
+        return i ? __high2float(bit_cast<__half2>(word)) : __low2float(bit_cast<__half2>(word));
+    }
+    __device__ static unsigned round(const float* values) {
+        return bit_cast<unsigned>(__floats2half2_rn(values[0], values[1]));
+    }
+    __device__ static unsigned max(unsigned a, unsigned b) {
+        return bit_cast<unsigned>(__hmax2(bit_cast<__half2>(a), bit_cast<__half2>(b)));
+    }
+};
+
+template <>
+struct Word<__nv_bfloat16> {
+    // A bfloat16 is the upper half of a float.
+    __device__ static float widen(unsigned word, int i) {
+        return __uint_as_float(i ? word & 0xffff0000u : word << 16);
+    }
+    __device__ static unsigned round(const float* values) {
+        return bit_cast<unsigned>(__floats2bfloat162_rn(values[0], values[1]));
+    }
+    __device__ static unsigned max(unsigned a, unsigned b) {
+        return bit_cast<unsigned>(
+            __hmax2(bit_cast<__nv_bfloat162>(a), bit_cast<__nv_bfloat162>(b)));
+    }
+};
+
+// Kept as raw words, so that two halves share a register until they are needed.
+template <typename T>
+struct Pack {
+    static constexpr int kPerWord = kPackSize<T> / 4;
+    unsigned words[4];
+
+    __device__ float operator[](int i) const {
+        return Word<T>::widen(words[i / kPerWord], i % kPerWord);
+    }
+
+    // The pack whose element i is element(i), rounded to T.
+    template <typename Element>
+    __device__ static Pack from(Element element) {
+        float values[kPackSize<T>];
+#pragma unroll
+        for (int i = 0; i < kPackSize<T>; ++i) values[i] = element(i);
+        Pack pack;
+#pragma unroll
+        for (int w = 0; w < 4; ++w) pack.words[w] = Word<T>::round(values + w * kPerWord);
+        return pack;
+    }
+};
+
+__device__ inline int misalignment(const void* address) {
+    return reinterpret_cast<unsigned long long>(address) % 16;
+}
+
+template <typename T>
+__device__ Pack<T> load_aligned(const T* source) {
+    const uint4 words = *reinterpret_cast<const uint4*>(source);
+    return {{words.x, words.y, words.z, words.w}};
+}
+
+// A 16-byte load faults unless its address is a multiple of 16. A warp's element loads still
+// cover whole cache lines between them, so this costs instructions but no extra memory traffic.
+template <typename T>
+__device__ Pack<T> load_misaligned(const T* source) {
+    T elements[kPackSize<T>];
+#pragma unroll
+    for (int i = 0; i < kPackSize<T>; ++i) elements[i] = source[i];
+    return bit_cast<Pack<T>>(elements);
+}
+
+template <typename T>
+__device__ void store_aligned(T* target, Pack<T> pack) {
+    *reinterpret_cast<uint4*>(target) = {pack.words[0], pack.words[1], pack.words[2], pack.words[3]};
+}

@@ -1,0 +1,7 @@
+"""Each operation's contract: float64 reference, error bound, test cases and bytes moved."""
+
+from . import add, fma, relu, row_sum, softmax
+
+OPERATIONS = {
+    module.OPERATION.name: module.OPERATION for module in (add, relu, fma, row_sum, softmax)
+}

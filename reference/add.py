@@ -1,0 +1,30 @@
+"""add(x, y) = x + y"""
+
+import numpy as np
+
+from . import fills
+from .dtypes import Array
+from .operation import Operation
+from .suite import VECTOR_SHAPES
+
+
+def add(x: Array, y: Array) -> Array:
+    return np.asarray(x + y)
+
+
+def arithmetic_error(unit: float, exact: Array, x: Array, y: Array) -> Array:
+    """One addition, so one rounding."""
+    return np.asarray(unit * np.abs(exact))
+
+
+OPERATION = Operation(
+    name="add",
+    formula="x + y",
+    tensors=("x", "y"),
+    reference=add,
+    arithmetic_error=arithmetic_error,
+    patterns=(fills.large_positive, fills.large_negative, fills.extremes, fills.special),
+    example_shape=(257,),
+    timing_shape=(2**24,),
+    standard_shapes=VECTOR_SHAPES,
+)

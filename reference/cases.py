@@ -1,0 +1,83 @@
+"""Test cases: a shape, a layout in memory and a pattern of values."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from . import fills
+from .fills import Fill, Shape
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: Shape
+    fill: Fill = fills.random
+    row_stride: int | None = None  # None: the rows lie back to back
+    offsets: tuple[int, ...] = (0,)  # elements before each input's first; the last one repeats
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def fill_name(self) -> str:
+        return self.fill.__name__.replace("_", " ")
+
+    def offset_of(self, position: int) -> int:
+        return self.offsets[min(position, len(self.offsets) - 1)]
+
+    def __str__(self) -> str:
+        parts = [format_shape(self.shape), self.fill_name]
+        if self.row_stride is not None:
+            parts.append(f"row stride {self.row_stride}")
+        if any(self.offsets):
+            parts.append("offset " + " and ".join(map(str, self.offsets)))
+        return ", ".join(parts)
+
+
+def format_shape(shape: Iterable[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def vector_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
+    """Cases for an operation on vectors, simplest first."""
+    return (
+        Case((256,)),  # one whole block
+        Case((4096,)),  # whole blocks only
+        Case((0,)),
+        Case((1,)),
+        Case((7,)),  # less than one 16-byte access of halves
+        Case((257,)),  # one element in the last block
+        Case((4097,)),
+        Case((65537,)),  # past a 16-bit index
+        Case((4103,)),  # the longest tail after whole 16-byte accesses
+        Case((4096,), offsets=(1,)),  # whole blocks, but no input is aligned
+        Case((4097,), offsets=(0, 3)),  # inputs that disagree about alignment
+        Case((2, 3, 43)),
+        *(Case((4097,), pattern) for pattern in patterns),
+    )
+
+
+def row_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
+    """Cases for an operation on rows, simplest first."""
+    ragged_shapes = ((6, 33), (6, 257), (6, 4097), (6, 65537))
+    return (
+        Case((4, 256)),
+        Case((0, 33)),
+        Case((1, 1)),
+        Case((1031, 1)),
+        Case((517, 3)),  # rows shorter than one 16-byte access
+        Case((37, 32)),
+        Case((301, 33)),  # several blocks of narrow rows, the last one partly filled
+        Case((5, 1000)),  # aligned, but no power of two
+        *(Case(shape) for shape in ragged_shapes),
+        Case((9, 33), row_stride=40),  # gaps between rows
+        Case((5, 256), row_stride=257),  # an aligned width whose rows start misaligned
+        Case((5, 256), row_stride=272),
+        Case((5, 4097), row_stride=4100, offsets=(3,)),
+        Case((2, 65537), row_stride=65542, offsets=(1,)),
+        Case((301, 33), offsets=(1,)),
+        Case((5, 256), offsets=(1,)),
+        Case((2, 3, 33)),  # leading dimensions
+        *(Case(shape, pattern) for pattern in patterns for shape in ragged_shapes),
+    )

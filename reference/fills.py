@@ -1,0 +1,79 @@
+"""Patterns of input values. Each one exposes a mistake that random numbers hide."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+from .dtypes import Array, DType
+
+Shape = tuple[int, ...]
+Fill = Callable[[Generator, Shape, DType], Array]
+
+# 3 * 2**12 is exact in every format, and so is any float32 sum of up to five million copies.
+# Its exponential overflows every format; a float16 sum of six copies does too.
+LARGE = 12288.0
+
+
+def random(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    return rng.standard_normal(shape)
+
+
+def integers(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """Sums of these are exact, so one element lost or counted twice shows at any width."""
+    return rng.integers(1, 8, shape).astype(np.float64)
+
+
+def large_positive(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    return np.full(shape, LARGE)
+
+
+def large_negative(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """Padding a maximum with 0 rather than -inf goes unnoticed until the whole row is below 0."""
+    return np.full(shape, -LARGE)
+
+
+def spread(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """Values far enough apart that each part of a row has its own maximum and exp underflows."""
+    return 30 * rng.standard_normal(shape)
+
+
+def extremes(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """Every magnitude: in float16, from subnormal inputs to results that overflow."""
+    # The other formats stop short of where float32 arithmetic itself overflows or underflows.
+    lowest = max(np.log2(dtype.smallest_normal) - dtype.precision, -100)
+    highest = min(np.log2(dtype.largest), 100)
+    return np.asarray(rng.choice([-1, 1], shape) * np.exp2(rng.uniform(lowest, highest, shape)))
+
+
+def masked(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """A third of the entries are -inf, and every other row opens with a long run of them."""
+    values = rng.standard_normal(shape)
+    rows = values.reshape(-1, shape[-1])
+    opening_run = shape[-1] * 3 // 4
+    hidden = rng.random(rows.shape) < 1 / 3
+    hidden[::2, :opening_run] = True
+    hidden[:, opening_run] = False  # so that no row is wholly masked
+    rows[hidden] = -np.inf
+    return values
+
+
+def special(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """NaN, both infinities and both zeros, scattered through ordinary values."""
+    scattered = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], shape)
+    return np.where(rng.random(shape) < 1 / 2, scattered, rng.standard_normal(shape))
+
+
+def special_rows(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """Rows take turns at each way to hold NaN or infinity; every sixth is ordinary."""
+    values = rng.standard_normal(shape)
+    rows = values.reshape(-1, shape[-1])
+    middle = shape[-1] // 2
+    rows[0::6, -1] = np.nan
+    rows[1::6, middle] = np.inf
+    rows[2::6] = -np.inf
+    rows[3::6] = -np.inf
+    rows[3::6, middle] = np.nan  # a maximum that drops NaN takes this row for a masked one
+    rows[4::6, 0] = np.inf
+    rows[4::6, -1] = -np.inf
+    return values

@@ -1,0 +1,34 @@
+"""fma(x, y, a, b) = a*x + b*y"""
+
+import numpy as np
+
+from . import fills
+from .dtypes import Array
+from .operation import Operation
+from .suite import VECTOR_SHAPES
+
+
+def fma(x: Array, y: Array, a: float, b: float) -> Array:
+    return np.asarray(a * x + b * y)
+
+
+def arithmetic_error(unit: float, exact: Array, x: Array, y: Array, a: float, b: float) -> Array:
+    """Each term rounds its scalar and its product, then the sum rounds.
+
+    The terms may cancel, so their own size sets the error, not the result's.
+    """
+    return np.asarray(2 * unit * (np.abs(a * x) + np.abs(b * y)) + unit * np.abs(exact))
+
+
+OPERATION = Operation(
+    name="fma",
+    formula="a*x + b*y",
+    tensors=("x", "y"),
+    scalars={"a": 1.7, "b": -0.3},  # exact in no format: a scalar narrowed to 16 bits shows
+    reference=fma,
+    arithmetic_error=arithmetic_error,
+    patterns=(fills.large_positive, fills.large_negative, fills.extremes, fills.special),
+    example_shape=(257,),
+    timing_shape=(2**24,),
+    standard_shapes=VECTOR_SHAPES,
+)

@@ -1,0 +1,30 @@
+"""relu(x) = max(x, 0); NaN stays NaN."""
+
+import numpy as np
+
+from . import fills
+from .dtypes import Array
+from .operation import Operation
+from .suite import VECTOR_SHAPES
+
+
+def relu(x: Array) -> Array:
+    return np.asarray(np.maximum(x, 0.0))
+
+
+def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
+    """The result is an input or zero, so it must be exact."""
+    return np.zeros_like(exact)
+
+
+OPERATION = Operation(
+    name="relu",
+    formula="max(x, 0)",
+    tensors=("x",),
+    reference=relu,
+    arithmetic_error=arithmetic_error,
+    patterns=(fills.large_positive, fills.large_negative, fills.extremes, fills.special),
+    example_shape=(257,),
+    timing_shape=(2**24,),
+    standard_shapes=VECTOR_SHAPES,
+)

@@ -1,0 +1,47 @@
+"""softmax(x) along each row. -inf masks an entry; NaN, +inf or a wholly masked row gives NaN."""
+
+import numpy as np
+
+from . import fills
+from .dtypes import FLOAT32, Array
+from .operation import Operation, summation_roundings
+from .suite import ROW_SHAPES
+
+
+def softmax(x: Array) -> Array:
+    weights = np.exp(x - x.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
+    """Relative to each element, so a result of zeros fails however small the right values are."""
+    # exp turns an absolute error in its argument into a relative one in its result. The argument
+    # rounds as the maximum is subtracted and as it is scaled to base 2; the hardware's exp2 adds
+    # 2 ULP. A kernel that rescales a running sum pays both twice.
+    distance = np.where(np.isfinite(x), x.max(axis=-1, keepdims=True) - x, 0.0)
+    weight = 4 * distance + 8
+    total = (exact * weight).sum(axis=-1, keepdims=True) + summation_roundings(x.shape[-1])
+    division = 5
+    # exp2 may flush to zero a weight too small to be a normal float32, but -inf gives exactly 0.
+    flushed = np.where(np.isfinite(x), FLOAT32.smallest_normal, 0.0)
+    return np.asarray(unit * (weight + total + division) * exact + flushed)
+
+
+OPERATION = Operation(
+    name="softmax",
+    formula="exp(x) / sum(exp(x)) along each row",
+    tensors=("x",),
+    on_rows=True,
+    reference=softmax,
+    arithmetic_error=arithmetic_error,
+    patterns=(
+        fills.spread,
+        fills.large_positive,
+        fills.large_negative,
+        fills.masked,
+        fills.special_rows,
+    ),
+    example_shape=(4, 33),
+    timing_shape=(4096, 4096),
+    standard_shapes=ROW_SHAPES,
+)

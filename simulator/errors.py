@@ -1,0 +1,34 @@
+"""The two ways in which a simulation stops early."""
+
+from .program import SourceLine
+
+
+class UnsupportedPtx(Exception):
+    """The simulator cannot run this kernel. That says nothing about whether the kernel is right."""
+
+
+class Fault(Exception):
+    """The kernel did something that is illegal on a GPU."""
+
+    def __init__(
+        self,
+        kind: str,
+        what: str,
+        *,
+        block: int,
+        thread: int,
+        tensor: str | None = None,
+        element: int | None = None,
+    ) -> None:
+        super().__init__(what)
+        self.kind = kind
+        self.what = what
+        self.block = block
+        self.thread = thread
+        self.tensor = tensor
+        self.element = element
+        self.source: SourceLine | None = None
+
+    def __str__(self) -> str:
+        place = f" ({self.source})" if self.source else ""
+        return f"block {self.block}, thread {self.thread} {self.what}{place}"

@@ -1,0 +1,5 @@
+"""The instruction set, a module per family. Importing one enters its opcodes in the table."""
+
+from . import bits, compare, control, convert, floating, integer, transfer, warp
+
+__all__ = ["bits", "compare", "control", "convert", "floating", "integer", "transfer", "warp"]

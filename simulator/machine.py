@@ -1,0 +1,155 @@
+"""Runs a launch.
+
+The threads of many blocks execute together, as the lanes of NumPy arrays. Where a branch parts
+them, the group at the lowest instruction goes first, which brings the groups back together.
+"""
+
+import math
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from . import instructions  # noqa: F401 (fills the table of opcodes)
+from .buffers import Buffer
+from .decoder import Jump, Rendezvous, Step, decode
+from .errors import Fault
+from .memory import Argument, Memory
+from .program import Kernel
+from .state import State
+from .threads import Dim3, Threads, lanes_per_block, warp_bits
+from .trace import Trace
+from .types import Array
+
+# Enough lanes to hide Python's cost per instruction, and few enough to stay in the CPU's cache.
+BATCH_LANES = 16384
+
+# No loop over a kernel's arguments needs more steps than this, even in a single thread.
+BASE_BUDGET = 500_000
+BUDGET_PER_ELEMENT = 200
+
+_decoded: WeakKeyDictionary[Kernel, dict[int, Step]] = WeakKeyDictionary()
+
+
+def run(
+    kernel: Kernel,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Sequence[Argument],
+    shared_bytes: int = 0,
+    trace: Trace | None = None,
+) -> None:
+    """Execute every thread. Stores change the buffers; a `trace` is filled in."""
+    blocks = range(math.prod(grid))
+    per_batch = max(BATCH_LANES // lanes_per_block(block), 1)
+    elements = sum(argument.array.size for argument in arguments if isinstance(argument, Buffer))
+    with np.errstate(all="ignore"):
+        for first in range(0, len(blocks), per_batch):
+            threads = Threads(grid, block, blocks[first : first + per_batch])
+            state = State(threads, Memory(kernel, arguments, shared_bytes, threads), trace)
+            try:
+                _Scheduler(kernel, state, BASE_BUDGET + BUDGET_PER_ELEMENT * elements).run()
+            except Fault as fault:
+                fault.source = state.source
+                raise
+
+
+class _Scheduler:
+    def __init__(self, kernel: Kernel, state: State, budget: int) -> None:
+        self.kernel = kernel
+        self.steps = _decoded.setdefault(kernel, {})
+        self.state = state
+        self.threads = state.threads
+        self.budget = budget
+        self.executed = 0
+        self.groups: dict[int, Array] = {0: self.threads.alive}  # instruction -> lanes at it
+        self.stalled: set[int] = set()  # the groups that wait for other threads
+
+    def run(self) -> None:
+        while self.groups:
+            runnable = self.groups.keys() - self.stalled
+            if not runnable:
+                raise self._deadlock()
+            position = min(runnable)
+            self._advance(position, self.groups.pop(position))
+
+    def _advance(self, position: int, lanes: Array) -> None:
+        """Run a group until it branches, waits, exits or meets another."""
+        while position < len(self.kernel.instructions):
+            instruction = self.kernel.instructions[position]
+            self.state.source = instruction.source
+            # Decoded on first use, so an unknown instruction that no thread reaches does no harm.
+            step = self.steps.get(position)
+            if step is None:
+                step = self.steps[position] = decode(instruction, self.kernel)
+            self._count(lanes)
+
+            enabled = lanes
+            if guard := instruction.guard:
+                predicate = self.threads.storage(guard)
+                enabled = lanes & (~predicate if guard.negated else predicate)
+            if isinstance(step, Jump | Rendezvous):
+                if guard:
+                    self._join(position + 1, lanes & ~enabled)
+                if isinstance(step, Jump):
+                    self._join(step.target, enabled)
+                elif enabled.any():
+                    self._meet(position, step, enabled)
+                return
+            if not guard or enabled.any():
+                self._activate(enabled)
+                step(self.state)
+
+            position += 1
+            if position in self.groups:
+                self._join(position, lanes)
+                return
+        self._join(None, lanes)
+
+    def _activate(self, lanes: Array) -> None:
+        if self.threads.mask is not lanes:
+            self.threads.activate(lanes)
+
+    def _join(self, position: int | None, lanes: Array) -> None:
+        """Move lanes to an instruction, or with None, out of the kernel."""
+        if not lanes.any():
+            return
+        if position is None:
+            self.threads.alive = self.threads.alive & ~lanes
+            self.stalled.clear()  # nobody waits for a thread that has exited
+        else:
+            waiting = self.groups.get(position)
+            self.groups[position] = lanes if waiting is None else waiting | lanes
+            self.stalled.discard(position)
+
+    def _meet(self, position: int, step: Rendezvous, arrived: Array) -> None:
+        self._activate(arrived)
+        everyone_is_here = not self.groups
+        ready = arrived if everyone_is_here else step.ready(self.state)
+        if ready is not arrived and (waiting := arrived & ~ready).any():
+            self.groups[position] = waiting
+            self.stalled.add(position)
+        if ready.any():
+            self._activate(ready)
+            step.action(self.state)
+            self._join(position + 1, ready)
+
+    def _count(self, lanes: Array) -> None:
+        if self.state.trace is not None:
+            self.state.trace.instructions += int(np.count_nonzero(warp_bits(lanes)))
+        self.executed += 1
+        if self.executed > self.budget:
+            what = f"is still running after {self.budget} instructions"
+            raise self._fault("timeout", what, lanes)
+
+    def _deadlock(self) -> Fault:
+        position = min(self.groups)
+        instruction = self.kernel.instructions[position]
+        self.state.source = instruction.source
+        what = f"waits at {instruction.name} for threads that are waiting somewhere else"
+        return self._fault("divergent-barrier", what, self.groups[position])
+
+    def _fault(self, kind: str, what: str, lanes: Array) -> Fault:
+        lane = np.argmax(lanes)
+        block, thread = int(self.threads.block[lane]), int(self.threads.thread[lane])
+        return Fault(kind, what, block=block, thread=thread)

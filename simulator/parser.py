@@ -1,0 +1,168 @@
+"""PTX text to kernels. Knows the syntax only; which instructions can run is decided later."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from .errors import UnsupportedPtx
+from .program import (
+    Address,
+    Group,
+    Instruction,
+    Kernel,
+    Number,
+    Operand,
+    Register,
+    SourceLine,
+    Symbol,
+    Variable,
+)
+from .types import TYPES
+
+_NAME = r"[A-Za-z_$%][\w$]*"
+_COMMENT_OR_STRING = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*?)"', re.MULTILINE)
+_ENTRY = re.compile(rf"\.entry\s+({_NAME})\s*(?:\((.*?)\))?[^{{;]*\{{", re.DOTALL)
+_MODULE_VARIABLE = re.compile(r"^(?:\.\w+\s+)?(\.(?:shared|global|const)\b[^;]*);", re.MULTILINE)
+_STATEMENT = re.compile(
+    rf"\s*(?:(?P<brace>[{{}}])|(?P<loc>\.loc\b[^\n]*)|(?P<label>{_NAME})\s*:(?!:)|(?P<text>[^;]*);)"
+)
+_INSTRUCTION = re.compile(rf"(?:@\s*(!?\s*{_NAME})\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
+_VARIABLE = re.compile(rf"\.(\w+)((?:\s*\.\w+(?:\s+\d+)?)+)\s+({_NAME})\s*((?:\[\d*\])*)")
+_LOC = re.compile(r"(\d+)\s+(\d+)\s+(\d+)")
+_OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|[^,\s][^,]*")
+_ADDRESS = re.compile(r"\[\s*([^\s+\]]+)\s*(?:\+\s*(\S+?))?\s*\]")
+
+_Location = tuple[int, ...]  # file number, line, column
+
+
+@lru_cache(maxsize=512)
+def parse(ptx: str) -> dict[str, Kernel]:
+    """Every kernel of a module, by name."""
+    ptx = _COMMENT_OR_STRING.sub(lambda found: found[1] or "", ptx)
+    files = {int(number): path for number, path in _FILE.findall(ptx)}
+    module_variables = [_parse_variable(text) for text in _MODULE_VARIABLE.findall(ptx)]
+    kernels = {}
+    for entry in _ENTRY.finditer(ptx):
+        parameters = [_parse_variable(text) for text in (entry[2] or "").split(",") if text.strip()]
+        kernel = Kernel(entry[1], parameters, list(module_variables))
+        _BodyParser(kernel, files).parse(ptx, entry.end())
+        kernels[kernel.name] = kernel
+    return kernels
+
+
+def _parse_variable(text: str) -> Variable:
+    found = _VARIABLE.match(text.strip())
+    type_names = [word for word in re.findall(r"\.(\w+)", found[2]) if word in TYPES] if found else []
+    if not found or not type_names:
+        raise UnsupportedPtx(f"the simulator cannot read the declaration '{text.strip()}'")
+    space, attributes, name, dimensions = found.groups()
+    item = TYPES[type_names[0]].size
+    count = math.prod(int(length or 0) for length in re.findall(r"\[(\d*)\]", dimensions))
+    # After .ptr, an alignment describes the memory pointed to rather than the variable.
+    stated = re.search(r"\.align\s+(\d+)", attributes.partition(".ptr")[0])
+    alignment = int(stated[1]) if stated else item
+    return Variable(name, space, type_names[0], item * count, alignment, bool(dimensions))
+
+
+def _parse_number(text: str) -> Number:
+    try:
+        if text[:2].lower() in ("0f", "0d"):
+            return Number(int(text[2:], 16), is_bit_pattern=True)
+        if re.fullmatch(r"-?0[0-7]+U?", text):
+            return Number(int(text.removesuffix("U"), 8))
+        return Number(float(text) if "." in text else int(text.removesuffix("U"), 0))
+    except ValueError:
+        raise UnsupportedPtx(f"the simulator cannot read the number '{text}'") from None
+
+
+@dataclass
+class _Scope:
+    """The names declared between a pair of braces. Inline assembly reuses the same few."""
+
+    serial: int
+    registers: dict[str, int] = field(default_factory=dict)  # name -> bits
+    ranges: dict[str, int] = field(default_factory=dict)  # "%r" of "%r<9>" -> bits
+
+
+class _BodyParser:
+    def __init__(self, kernel: Kernel, files: dict[int, str]) -> None:
+        self.kernel = kernel
+        self.files = files
+        self.scopes = [_Scope(0)]
+        self.source: SourceLine | None = None
+        self.call_stacks: dict[_Location, list[_Location]] = {}
+
+    def parse(self, ptx: str, position: int) -> None:
+        while self.scopes:
+            statement = _STATEMENT.match(ptx, position)
+            if not statement:
+                raise UnsupportedPtx(f"the PTX of {self.kernel.name} ends inside its body")
+            position = statement.end()
+            if statement["brace"] == "{":
+                self.scopes.append(_Scope(position))
+            elif statement["brace"]:
+                self.scopes.pop()
+            elif statement["loc"]:
+                self._locate(statement["loc"])
+            elif statement["label"]:
+                label = f"{statement['label']}@{self.scopes[-1].serial}"
+                self.kernel.labels[label] = len(self.kernel.instructions)
+            elif statement["text"].startswith("."):
+                self._declare(statement["text"])
+            elif statement["text"]:
+                self._add_instruction(statement["text"])
+
+    def _locate(self, directive: str) -> None:
+        """Credit what follows to the innermost line that is in the kernel's own file."""
+        here, *caller = (tuple(map(int, numbers)) for numbers in _LOC.findall(directive))
+        stack = [here, *(self.call_stacks.get(caller[0], caller) if caller else ())]
+        self.call_stacks[here] = stack
+        file, line, _ = next(place for place in stack if place[0] == stack[-1][0])
+        if line and file in self.files:
+            self.source = SourceLine(self.files[file], line)
+
+    def _declare(self, text: str) -> None:
+        if found := re.match(r"\.reg\s*\.(\w+)\s+(.*)", text, re.DOTALL):
+            if found[1] not in TYPES:
+                raise UnsupportedPtx(f"the simulator has no .{found[1]} registers")
+            scope = self.scopes[-1]
+            for declared in found[2].split(","):
+                name, is_range, _ = declared.strip().partition("<")
+                (scope.ranges if is_range else scope.registers)[name] = TYPES[found[1]].bits
+        elif text.startswith((".shared", ".local")):
+            self.kernel.variables.append(_parse_variable(text))
+
+    def _add_instruction(self, text: str) -> None:
+        found = _INSTRUCTION.match(text)
+        guard = self._operand(found[1]) if found and found[1] else None
+        if not found or not isinstance(guard, Register | None):
+            raise UnsupportedPtx(f"the simulator cannot read the statement '{text}'")
+        opcode, *modifiers = found[2].split(".")
+        operands = self._operands(found[3])
+        if opcode == "bra":
+            # The label may come later, in any enclosing scope: list every name it could have.
+            visible = (Symbol(f"{found[3].strip()}@{scope.serial}") for scope in self.scopes[::-1])
+            operands = tuple(visible)
+        instruction = Instruction(opcode, tuple(modifiers), operands, guard, self.source)
+        self.kernel.instructions.append(instruction)
+
+    def _operands(self, text: str) -> tuple[Operand, ...]:
+        return tuple(self._operand(part.strip()) for part in _OPERAND.findall(text))
+
+    def _operand(self, text: str) -> Operand:
+        if text[0] in "{(":
+            return Group(self._operands(text[1:-1]))
+        if address := _ADDRESS.fullmatch(text):
+            return Address(self._operand(address[1]), int(_parse_number(address[2] or "0").value))
+        if "|" in text:
+            return Group(self._operands(text.replace("|", ",")))
+        if text[0] in "-0123456789":
+            return _parse_number(text)
+        name = text.lstrip("! \t")
+        for depth, scope in reversed(list(enumerate(self.scopes))):
+            if bits := scope.registers.get(name) or scope.ranges.get(name.rstrip("0123456789")):
+                storage = f"{name}@{depth}.{bits}" if depth else name
+                return Register(storage, bits, negated=text[0] == "!")
+        return Symbol(name)

@@ -1,0 +1,83 @@
+"""A parsed PTX kernel."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Register:
+    name: str
+    bits: int  # 1 for a predicate
+    negated: bool = False
+
+
+@dataclass(frozen=True)
+class Number:
+    value: int | float
+    is_bit_pattern: bool = False  # written as 0f3F800000 or 0d3FF0000000000000
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A label, variable, parameter or special register, or the sink `_`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Address:
+    base: "Operand"
+    offset: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """Operands in one position: a vector `{a, b}`, a pair `a|p` or an argument list `(a, b)`."""
+
+    items: tuple["Operand", ...]
+
+
+Operand = Register | Number | Symbol | Address | Group
+
+
+@dataclass(frozen=True)
+class Instruction:
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    guard: Register | None
+    source: SourceLine | None
+
+    @property
+    def name(self) -> str:
+        return ".".join((self.opcode, *self.modifiers))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A parameter, or storage declared in a state space."""
+
+    name: str
+    space: str
+    type: str
+    size: int  # in bytes; 0 for dynamic shared memory
+    alignment: int
+    is_array: bool
+
+
+@dataclass(eq=False)
+class Kernel:
+    name: str
+    parameters: list[Variable]
+    variables: list[Variable]
+    instructions: list[Instruction] = field(default_factory=list)
+    labels: dict[str, int] = field(default_factory=dict)

@@ -1,0 +1,62 @@
+"""PTX's scalar types as NumPy types."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Type:
+    name: str
+    element: np.dtype[Any]
+    count: int = 1  # the x2 types hold two elements
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.size if self.name != "pred" else 1
+
+    @property
+    def size(self) -> int:
+        return self.element.itemsize * self.count
+
+    @property
+    def is_float(self) -> bool:
+        return self.name.startswith(("f", "bf"))
+
+    @property
+    def is_signed(self) -> bool:
+        return self.name.startswith("s")
+
+
+def _all_types() -> list[Type]:
+    integers = [
+        Type(f"{letter}{8 * size}", np.dtype(f"{kind}{size}"))
+        for letter, kind in (("b", "u"), ("u", "u"), ("s", "i"))
+        for size in (1, 2, 4, 8)
+    ]
+    half, brain = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
+    return [
+        *integers,
+        Type("pred", np.dtype(np.bool_)),
+        Type("f16", half),
+        Type("bf16", brain),
+        Type("f16x2", half, 2),
+        Type("bf16x2", brain, 2),
+        Type("f32", np.dtype(np.float32)),
+        Type("f32x2", np.dtype(np.float32), 2),
+        Type("f64", np.dtype(np.float64)),
+    ]
+
+
+TYPES = {type_.name: type_ for type_ in _all_types()}
+PRED, B32, U32, U64, F32 = (TYPES[name] for name in ("pred", "b32", "u32", "u64", "f32"))
+
+
+def raw(bits: int) -> Type:
+    """The type in which a register of this width is stored."""
+    return PRED if bits == 1 else TYPES[f"b{bits}"]

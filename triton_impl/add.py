@@ -1,0 +1,50 @@
+"""add(x, y) = x + y"""
+
+import torch
+import triton
+import triton.language as tl
+
+from . import elementwise
+from .elementwise import program_offsets
+from .sizes import ceil_div
+
+
+@triton.jit
+def add_plain(x_ptr, y_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    # 257 elements take two programs: 0 has offsets 0-255, and 1 has 256-511, of which the mask
+    # leaves only 256. The id is widened first, because id * BLOCK can pass 2**31.
+    offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    mask = offsets < n
+    x = tl.load(x_ptr + offsets, mask=mask).to(tl.float32)
+    y = tl.load(y_ptr + offsets, mask=mask).to(tl.float32)
+    tl.store(out_ptr + offsets, x + y, mask=mask)  # a store rounds to its pointer's type
+
+
+def plain(
+    x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, *, block: int = 256, warps: int = 4
+) -> None:
+    n = x.numel()
+    add_plain[(ceil_div(n, block),)](x, y, out, n, BLOCK=block, num_warps=warps)
+
+
+@triton.jit
+def add_block(x_ptr, y_ptr, out_ptr, offsets, mask):
+    x = tl.load(x_ptr + offsets, mask=mask).to(tl.float32)
+    y = tl.load(y_ptr + offsets, mask=mask).to(tl.float32)
+    tl.store(out_ptr + offsets, x + y, mask=mask)
+
+
+@triton.jit(do_not_specialize=["n"])
+def add_packed(x_ptr, y_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    """16 bytes per thread, with a mask in the last block only. Serves every shape."""
+    offsets, whole = program_offsets(n, BLOCK)
+    if whole:
+        add_block(x_ptr, y_ptr, out_ptr, offsets, None)
+    else:
+        add_block(x_ptr, y_ptr, out_ptr, offsets, offsets < n)
+
+
+def tuned(
+    x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps: int = 8
+) -> None:
+    elementwise.launch(add_packed, (x, y, out), (), block, warps)

@@ -1,0 +1,63 @@
+"""fma(x, y, a, b) = a*x + b*y"""
+
+import torch
+import triton
+import triton.language as tl
+
+from . import elementwise
+from .elementwise import program_offsets
+from .sizes import ceil_div
+
+
+@triton.jit
+def fma_plain(x_ptr, y_ptr, out_ptr, a, b, n, BLOCK: tl.constexpr):
+    # a and b are ordinary arguments. As tl.constexpr, each new value would compile a new kernel.
+    offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    mask = offsets < n
+    x = tl.load(x_ptr + offsets, mask=mask).to(tl.float32)
+    y = tl.load(y_ptr + offsets, mask=mask).to(tl.float32)
+    tl.store(out_ptr + offsets, a * x + b * y, mask=mask)
+
+
+def plain(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    out: torch.Tensor,
+    a: float,
+    b: float,
+    *,
+    block: int = 256,
+    warps: int = 4,
+) -> None:
+    n = x.numel()
+    fma_plain[(ceil_div(n, block),)](x, y, out, a, b, n, BLOCK=block, num_warps=warps)
+
+
+@triton.jit
+def fma_block(x_ptr, y_ptr, out_ptr, a, b, offsets, mask):
+    x = tl.load(x_ptr + offsets, mask=mask).to(tl.float32)
+    y = tl.load(y_ptr + offsets, mask=mask).to(tl.float32)
+    tl.store(out_ptr + offsets, a * x + b * y, mask=mask)
+
+
+@triton.jit(do_not_specialize=["n"])
+def fma_packed(x_ptr, y_ptr, out_ptr, a, b, n, BLOCK: tl.constexpr):
+    """16 bytes per thread, with a mask in the last block only. Serves every shape."""
+    offsets, whole = program_offsets(n, BLOCK)
+    if whole:
+        fma_block(x_ptr, y_ptr, out_ptr, a, b, offsets, None)
+    else:
+        fma_block(x_ptr, y_ptr, out_ptr, a, b, offsets, offsets < n)
+
+
+def tuned(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    out: torch.Tensor,
+    a: float,
+    b: float,
+    *,
+    block: int | None = None,
+    warps: int = 8,
+) -> None:
+    elementwise.launch(fma_packed, (x, y, out), (a, b), block, warps)
