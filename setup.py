@@ -1,7 +1,23 @@
-"""Installs the checkout's root folders as the one package `abreast`."""
+"""Installs the checkout's root folders as the one package `abreast`.
 
-from setuptools import find_packages, setup
+The torch extension is built on first use. To build it ahead of time, where torch is installed:
+
+    python setup.py build_ext --inplace                           # for this machine's GPUs
+    ABREAST_BUILD_ARCH=sm_80,sm_90 pip install --no-build-isolation .
+"""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from setuptools import Distribution, find_packages, setup
+from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
+
+ROOT = Path(__file__).resolve().parent
+FOLDERS = ["cuda", *find_packages(exclude=["tests", "tests.*"])]
+BUILD_ARCH = os.environ.get("ABREAST_BUILD_ARCH", "")
 
 
 class BuildPython(build_py):
@@ -10,11 +26,34 @@ class BuildPython(build_py):
         return [entry for entry in found if entry[:2] != ("abreast", "setup")]
 
 
-FOLDERS = ["cuda", *find_packages(exclude=["tests", "tests.*"])]
+class BuildExtension(build_ext):
+    def run(self) -> None:
+        # Import this checkout as `abreast`, whatever its folder is called or is installed.
+        spec = importlib.util.spec_from_file_location("abreast", ROOT / "__init__.py")
+        assert spec is not None
+        sys.modules["abreast"] = importlib.util.module_from_spec(spec)
+        try:
+            from abreast.bindings.errors import Unavailable
+            from abreast.bindings.extension import build_ahead
+        except ImportError as error:
+            sys.exit(f"{error}: install abreast's dependencies first, and use --no-build-isolation")
+
+        package = ROOT if self.inplace or self.editable_mode else Path(self.build_lib, "abreast")
+        try:
+            build_ahead(BUILD_ARCH.replace(",", " ").split(), package / "bindings")
+        except (Unavailable, ValueError) as error:
+            sys.exit(str(error))
+
+
+class AbreastDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return bool(BUILD_ARCH)
+
 
 setup(
     package_dir={"abreast": "."},
     packages=["abreast", *(f"abreast.{folder}" for folder in FOLDERS)],
     package_data={"": ["*.cu", "*.cuh", "*.cpp", "*.h", "py.typed"]},
-    cmdclass={"build_py": BuildPython},
+    cmdclass={"build_py": BuildPython, "build_ext": BuildExtension},
+    distclass=AbreastDistribution,
 )

@@ -60,7 +60,9 @@ def as_floats(op: Operation, scalars: Sequence[object]) -> list[float]:
     for name, scalar in zip(op.scalars, scalars, strict=True):
         if not isinstance(scalar, float | int | numbers.Real):
             kind = type(scalar).__name__
-            raise TypeError(f"{op.name}: {name} must be a real number, not {kind}; use float({name})")
+            raise TypeError(
+                f"{op.name}: {name} must be a real number, not {kind}; use float({name})"
+            )
         floats.append(float(scalar))
     return floats
 
@@ -80,7 +82,9 @@ def as_matrix(op: Operation, x: torch.Tensor) -> torch.Tensor:
     if x.shape[0] == 1:  # a single row's stride is arbitrary
         return x.as_strided((1, width), (width, 1))
     if x.stride(0) < width:
-        raise _layout_error(op, f"the row stride ({x.stride(0)}) must be at least the width ({width})")
+        raise _layout_error(
+            op, f"the row stride ({x.stride(0)}) must be at least the width ({width})"
+        )
     return x
 
 

@@ -29,7 +29,7 @@ def cuda_kernel(path_or_source: str | os.PathLike[str], name: str) -> "CudaKerne
     Tensors are passed as pointers, and numbers take the types that the kernel declares.
     """
     if isinstance(path_or_source, str) and "{" in path_or_source:
-        return CudaKernel(Source(path_or_source, Path.cwd() / "<string>"), name)
+        return CudaKernel(Source.of(path_or_source, Path.cwd() / "<string>"), name)
     return CudaKernel(Source.read(Path(path_or_source)), name)
 
 
@@ -69,7 +69,9 @@ def describe_launch(
     names = _parameter_names(source, name, len(kernel.parameters))
     if len(values) != len(names):
         raise TypeError(f"{name}({', '.join(names)}) was given {len(values)} arguments")
-    arguments = dict(zip(names, map(encode_argument, names, values, kernel.parameters), strict=True))
+    arguments = dict(
+        zip(names, map(encode_argument, names, values, kernel.parameters), strict=True)
+    )
     return Launch(name, kernel, as_dim3(grid), as_dim3(block), shared_bytes, arguments)
 
 
@@ -78,7 +80,7 @@ def _parameter_names(source: Source, name: str, count: int) -> list[str]:
     """For messages only. PTX numbers its parameters, so the names are read from the source."""
     function = re.escape(name.partition("<")[0].rpartition("::")[2])
     declaration = re.compile(rf"__global__[^;{{]*?\b{function}\s*\(([^)]*)\)")
-    for text in source.with_includes:
+    for text in (source.text, *source.headers):
         for parameters in declaration.findall(text):
             names = re.findall(r"(\w+)\s*(?:\[\s*\]\s*)?(?:,|$)", parameters)
             if len(set(names)) == len(names) == count:

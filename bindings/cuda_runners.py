@@ -68,7 +68,9 @@ def _kernels_source() -> Source:
 
 def _run_simulated(simulated: simulation.Simulation, step: Step, values: list[Operand]) -> None:
     geometry = step.blocks, step.threads, step.shared_bytes
-    simulated.run(describe_launch(_kernels_source(), step.kernel, *geometry, values, simulated.arch))
+    simulated.run(
+        describe_launch(_kernels_source(), step.kernel, *geometry, values, simulated.arch)
+    )
 
 
 def import_cupy() -> Any:
@@ -100,6 +102,9 @@ def _run_with_cupy(device_index: int, step: Step, values: list[Operand]) -> None
         else:
             arguments.append(np.uint64(encoded.data_ptr()))
     cupy = import_cupy()
-    with cupy.cuda.Device(device_index), cupy.cuda.Stream.from_external(torch.cuda.current_stream()):
+    with (
+        cupy.cuda.Device(device_index),
+        cupy.cuda.Stream.from_external(torch.cuda.current_stream()),
+    ):
         kernel = _cupy_kernel(step.kernel, device_index)
         kernel((step.blocks,), step.threads, tuple(arguments), shared_mem=step.shared_bytes)

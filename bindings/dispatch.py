@@ -13,7 +13,7 @@ from .backends import BACKENDS, find_launcher
 from .launch import MAX_GRID
 from .tensors import REFERENCE_DTYPES, to_numpy, to_torch
 
-MAX_ROWS = MAX_GRID[0]  # a kernel may use a block per row
+MAX_ROWS = (MAX_GRID[0] + 1) // 2  # at one go, since a kernel may use a block per row
 
 
 def call(
@@ -45,8 +45,9 @@ def call(
     with _on_device(op, x):
         if op.on_rows and tensors[0].shape[0] > MAX_ROWS:
             out_rows = out.view(tensors[0].shape[0], -1)
-            for slab in zip(tensors[0].split(2**30), out_rows.split(2**30), strict=True):
-                launcher(*slab, *scalars, **parameters)
+            for first in range(0, len(out_rows), MAX_ROWS):
+                rows = slice(first, first + MAX_ROWS)
+                launcher(tensors[0][rows], out_rows[rows], *scalars, **parameters)
         else:
             launcher(*tensors, out, *scalars, **parameters)
     return out

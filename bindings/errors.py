@@ -1,4 +1,4 @@
-"""Errors that are nobody's bug."""
+"""The errors that callers tell apart."""
 
 
 class Unavailable(RuntimeError):
@@ -12,3 +12,7 @@ class Unavailable(RuntimeError):
 
 class CompileError(RuntimeError):
     """A compiler rejected a kernel. The message is the compiler's own."""
+
+
+class LimitExceeded(ValueError):
+    """A request is larger than a stated limit."""

@@ -1,6 +1,5 @@
 """Builds the torch extension on first use, keeps it, and imports it."""
 
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -10,6 +9,8 @@ import tempfile
 import time
 from functools import cache
 from importlib import import_module
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -17,7 +18,8 @@ import torch
 from filelock import FileLock
 
 from ..reference import OPERATIONS
-from .architectures import Architecture
+from . import gpu
+from .architectures import DEFAULT_ARCHITECTURE, Architecture, parse_architecture
 from .errors import Unavailable
 from .files import BINDINGS_DIR, CUDA_DIR, cache_dir, fingerprint, write_atomically
 from .toolkit import find_toolkit
@@ -42,7 +44,7 @@ def kernel_names() -> list[str]:
 
 def file_name(arch: Architecture) -> str:
     """Changes with the sources, torch and Python, so an outdated build is never found."""
-    files = sorted([*CUDA_DIR.glob("*.cu*"), *_SOURCES, BINDINGS_DIR / "kernel_table.h"])
+    files = [*sorted(CUDA_DIR.glob("*.cu*")), *_SOURCES, BINDINGS_DIR / "kernel_table.h"]
     versions = [torch.__version__, str(torch.version.cuda), sysconfig.get_config_var("SOABI")]
     key = fingerprint([*versions, _BUILD_SCRIPT, *kernel_names(), *map(Path.read_bytes, files)])
     return f"abreast_{arch.name}_{key}.so"
@@ -61,11 +63,10 @@ def _cached_builds() -> Path:
 @cache
 def load(arch: Architecture) -> ModuleType:
     path = find(arch) or _build_into_cache(arch)
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec is not None and spec.loader is not None
+    loader = ExtensionFileLoader(path.stem, str(path))
     try:
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        module = module_from_spec(ModuleSpec(path.stem, loader, origin=str(path)))
+        loader.exec_module(module)
     except ImportError as error:
         raise Unavailable(f"the extension does not load ({error})", f"rm {path}") from error
     return module
@@ -83,10 +84,21 @@ def _build_into_cache(arch: Architecture) -> Path:
         raise Unavailable(reason, "set ABREAST_CACHE_DIR to a writable folder") from error
 
 
+def build_ahead(names: list[str], destination: Path) -> None:
+    """For setup.py: build for these architectures or, with none, for this machine's GPUs."""
+    present = map(gpu.architecture, range(torch.cuda.device_count()))
+    wanted = [parse_architecture(name) for name in names] or [*present] or [DEFAULT_ARCHITECTURE]
+    destination.mkdir(parents=True, exist_ok=True)
+    for arch in dict.fromkeys(wanted):
+        build(arch, destination)
+
+
 def build(arch: Architecture, destination: Path) -> Path:
     """Compile in a temporary folder. Only a finished library ever appears in `destination`."""
     toolkit, target = find_toolkit(), destination / file_name(arch)
-    print(f"Building the CUDA extension for {arch.name} (once)...", end=" ", file=sys.stderr, flush=True)
+    print(
+        f"Building the CUDA extension for {arch.name}; it is kept for next time.", file=sys.stderr
+    )
     started = time.monotonic()
     environment = os.environ | {
         "CUDA_HOME": str(toolkit.root),
@@ -103,13 +115,21 @@ def build(arch: Architecture, destination: Path) -> Path:
         includes = shutil.copytree(CUDA_DIR, folder / "cuda")
         shutil.copy(BINDINGS_DIR / "kernel_table.h", folder)
         sources = [shutil.copy(source, folder) for source in _SOURCES]
-        command = [sys.executable, "-P", "-c", _BUILD_SCRIPT, target.stem, folder, includes, *sources]
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            _BUILD_SCRIPT,
+            target.stem,
+            folder,
+            includes,
+            *sources,
+        ]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode != 0:
-            print("failed", file=sys.stderr)
             log = target.with_suffix(".log")
             log.write_text(done.stdout + done.stderr)
             raise Unavailable(f"the extension failed to build (the compiler's output is in {log})")
         write_atomically(target, (folder / target.name).read_bytes())
-    print(f"done in {time.monotonic() - started:.0f} s", file=sys.stderr)
+    print(f"Built in {time.monotonic() - started:.0f} s.", file=sys.stderr)
     return target

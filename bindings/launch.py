@@ -28,7 +28,10 @@ class Launch:
     arguments: dict[str, Argument]  # by parameter name, in order
 
     def __post_init__(self) -> None:
-        for what, sizes, limits in (("grid", self.grid, MAX_GRID), ("block", self.block, MAX_BLOCK)):
+        for what, sizes, limits in (
+            ("grid", self.grid, MAX_GRID),
+            ("block", self.block, MAX_BLOCK),
+        ):
             if not all(1 <= size <= limit for size, limit in zip(sizes, limits, strict=True)):
                 raise ValueError(f"{self.name}: the {what} {sizes} must lie between 1 and {limits}")
         if math.prod(self.block) > MAX_THREADS:
@@ -53,7 +56,7 @@ def encode_argument(name: str, value: object, parameter: Variable) -> Argument:
     if parameter.is_array:  # a struct, such as __half
         if not isinstance(value, np.generic) or value.nbytes != parameter.size:
             raise TypeError(f"{name} takes a NumPy scalar of {parameter.size} bytes, not {value!r}")
-        return value.tobytes()
+        return bytes(value.tobytes())
     if is_float and isinstance(value, numbers.Real):
         return encode_float(float(value), parameter.size)
     if not isinstance(value, numbers.Integral):

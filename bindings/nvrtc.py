@@ -25,23 +25,27 @@ _LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 class Source:
     text: str
     path: Path  # names the source in messages; its includes are found beside it
+    headers: tuple[str, ...]  # the text of every file included in quotes, however indirectly
+
+    @classmethod
+    def of(cls, text: str, path: Path) -> "Source":
+        found, queue = {}, [(text, path)]
+        for including_text, including_path in queue:
+            for name in _LOCAL_INCLUDE.findall(including_text):
+                for folder in (including_path.parent, path.parent):
+                    header = (folder / name).resolve()
+                    if header.is_file() and header not in found:
+                        found[header] = _read(header)
+                        queue.append((found[header], header))
+        return cls(text, path.absolute(), tuple(found.values()))
 
     @classmethod
     def read(cls, path: Path) -> "Source":
-        return cls(path.read_text("utf-8-sig", errors="replace"), path.absolute())
+        return cls.of(_read(path), path)
 
-    @cached_property
-    def with_includes(self) -> list[str]:
-        """This text and that of every file that it includes in quotes, however indirectly."""
-        found, queue = {self.path: self.text}, [self]
-        for source in queue:
-            for name in _LOCAL_INCLUDE.findall(source.text):
-                for folder in (source.path.parent, self.path.parent):
-                    path = (folder / name).resolve()
-                    if path.is_file() and path not in found:
-                        queue.append(Source.read(path))
-                        found[path] = queue[-1].text
-        return list(found.values())
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace")
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,14 @@ class Compiled:
 def compile_kernel(source: Source, name: str, arch: Architecture) -> Compiled:
     """One kernel, such as `add_plain<float>`. Templates that it does not use cost nothing."""
     settings = [str(version()), *_OPTIONS, arch.name, name, str(source.path)]
-    key = fingerprint([*settings, *source.with_includes])
+    key = fingerprint([*settings, source.text, *source.headers])
     entry = cache_dir() / "nvrtc" / f"{key}.json"
     with contextlib.suppress(OSError, ValueError, KeyError):
         stored = json.loads(entry.read_bytes())
         return Compiled(stored["symbol"], stored["ptx"], base64.b64decode(stored["cubin"]))
     compiled = _compile(source, name, arch)
+    if Source.of(source.text, source.path) != source:
+        return compiled  # a header was edited after it was read, so the key does not describe this
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         entry.parent.mkdir(parents=True, exist_ok=True)
         stored = vars(compiled) | {"cubin": base64.b64encode(compiled.cubin).decode()}
@@ -102,7 +108,7 @@ def _call(function: str, *arguments: object) -> list[Any]:
     status, *results = getattr(nvrtc, function)(*arguments)
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise CompileError(f"{function} failed with {status.name}")
-    return results
+    return list(results)
 
 
 def _fetch(what: str, program: object) -> bytes:

@@ -14,6 +14,7 @@ C_TYPES = {FLOAT32: "float", FLOAT16: "__half", BFLOAT16: "__nv_bfloat16"}
 
 WARP = 32
 PLAIN_THREADS = 256
+PACKS_PER_THREAD = 4
 STAGED_MAX_BYTES = 256  # a wider row is worth a team
 ONE_BLOCK_MAX_BYTES = 128 * 1024  # what 1024 threads hold in 8 packs each
 
@@ -145,12 +146,14 @@ class Chunks(NamedTuple):
 
     def step(self, kernel: str, *operands: str) -> Step:
         sizes = (self.problem.width, self.problem.stride, self.width, self.per_row)
-        return Step(self.problem.kernel(kernel), self.blocks, (_CHUNK_THREADS, 1), (*operands, *sizes))
+        return Step(
+            self.problem.kernel(kernel), self.blocks, (_CHUNK_THREADS, 1), (*operands, *sizes)
+        )
 
 
 def row_switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
     """For each version, the widest row of each strategy but the last."""
-    one_warp = WARP * 4 * vector_size(itemsize)
+    one_warp = (WARP * PACKS_PER_THREAD + 1) * vector_size(itemsize) - 1
     return {
         "plain": (),
         "tuned": (STAGED_MAX_BYTES // itemsize, one_warp, ONE_BLOCK_MAX_BYTES // itemsize),

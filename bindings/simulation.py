@@ -1,5 +1,6 @@
 """Sends launches to the simulator instead of a GPU."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,9 +9,12 @@ import torch
 
 from .. import simulator
 from .architectures import DEFAULT_ARCHITECTURE, Architecture, parse_architecture
+from .errors import LimitExceeded
 from .launch import Launch
 from .tensors import as_bits
 from .triton_driver import routing_triton
+
+MAX_THREADS = 2**24  # in one launch; more would take minutes
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,19 @@ class Simulation:
                 f"{launch.name} asks for {launch.shared_bytes} bytes of shared memory, "
                 f"and {self.arch.name} has {self.arch.max_shared_bytes}"
             )
+        if (threads := math.prod(launch.grid + launch.block)) > MAX_THREADS:
+            raise LimitExceeded(
+                f"{launch.name} launches {threads:,} threads, and the simulator's limit is "
+                f"{MAX_THREADS:,}; use a smaller shape"
+            )
         arguments = [
             value if isinstance(value, bytes) else _as_buffer(name, value)
             for name, value in launch.arguments.items()
         ]
         trace = simulator.Trace() if self.tracing else None
-        simulator.run(launch.kernel, launch.grid, launch.block, arguments, launch.shared_bytes, trace)
+        simulator.run(
+            launch.kernel, launch.grid, launch.block, arguments, launch.shared_bytes, trace
+        )
         if trace is not None:
             self.traced.append(TracedLaunch(launch, trace))
 

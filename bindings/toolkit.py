@@ -49,7 +49,9 @@ def _candidate_roots() -> Iterator[Path]:
     if nvcc := shutil.which("nvcc"):
         yield Path(nvcc).resolve().parent.parent
         # The nvcc on PATH may be a wrapper script; the real one says where it lives.
-        if top := re.search(r"^#\$ TOP=(.*)$", _output(nvcc, "--dryrun", "-E", "-x", "cu", "-"), re.M):
+        if top := re.search(
+            r"^#\$ TOP=(.*)$", _output(nvcc, "--dryrun", "-E", "-x", "cu", "-"), re.M
+        ):
             yield Path(top[1]).resolve()
     yield from (Path(torch.__file__).parent.parent / "nvidia").glob("cu[0-9]*")
     yield Path("/usr/local/cuda")

@@ -83,7 +83,9 @@ class _Launcher:
             for leaf in _flatten(name, type_, value)
         ]
         # The compiler appends pointers to scratch memory that ordinary kernels never use.
-        passed += [(f"scratch {i}", "*i8", None) for i in range(len(kernel.parameters) - len(passed))]
+        passed += [
+            (f"scratch {i}", "*i8", None) for i in range(len(kernel.parameters) - len(passed))
+        ]
         arguments = {
             name: _encode(name, type_, value, parameter)
             for (name, type_, value), parameter in zip(passed, kernel.parameters, strict=True)

@@ -17,8 +17,7 @@ __device__ void map_elements(Formula formula, T* out, int64 n, const Inputs*... 
 #pragma unroll 1
         for (int64 i = first; i < n; ++i) out[i] = round_to<T>(formula(to_float(inputs[i])...));
     } else if ((misalignment(inputs) | ...)) {
-        store_aligned(out + first,
-                      map_packs<T>(formula, load_misaligned(inputs + first)...));
+        store_aligned(out + first, map_packs<T>(formula, load_misaligned(inputs + first)...));
     } else {
         store_aligned(out + first, map_packs<T>(formula, load_aligned(inputs + first)...));
     }

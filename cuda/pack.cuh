@@ -92,5 +92,6 @@ __device__ Pack<T> load_misaligned(const T* source) {
 
 template <typename T>
 __device__ void store_aligned(T* target, Pack<T> pack) {
-    *reinterpret_cast<uint4*>(target) = {pack.words[0], pack.words[1], pack.words[2], pack.words[3]};
+    *reinterpret_cast<uint4*>(target) = {pack.words[0], pack.words[1], pack.words[2],
+                                         pack.words[3]};
 }

@@ -1,7 +1,8 @@
 """Each operation's contract: float64 reference, error bound, test cases and bytes moved."""
 
 from . import add, fma, relu, row_sum, softmax
+from .operation import Operation
 
-OPERATIONS = {
+OPERATIONS: dict[str, Operation] = {
     module.OPERATION.name: module.OPERATION for module in (add, relu, fma, row_sum, softmax)
 }

@@ -66,7 +66,9 @@ class Operation:
         with np.errstate(all="ignore"):
             return np.asarray(self.reference(*_widen(inputs), *scalars))
 
-    def expect(self, inputs: Sequence[Array], dtype: DType, working: DType = FLOAT32) -> Expectation:
+    def expect(
+        self, inputs: Sequence[Array], dtype: DType, working: DType = FLOAT32
+    ) -> Expectation:
         """What arithmetic in the `working` format, rounded once to the output's, must give."""
         inputs, scalars = _widen(inputs), tuple(self.scalars.values())
         exact = self.evaluate(inputs, scalars)

@@ -26,7 +26,9 @@ class Buffer:
         if self.array.size == 0:
             return 0
         dimensions = zip(self.array.shape, self.array.strides, strict=True)
-        return int(sum((length - 1) * stride for length, stride in dimensions) + self.array.itemsize)
+        return int(
+            sum((length - 1) * stride for length, stride in dimensions) + self.array.itemsize
+        )
 
     @cached_property
     def bytes(self) -> Array:

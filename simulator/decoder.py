@@ -180,7 +180,6 @@ def _to_bits(values: Array, type_: Type) -> Array:
 def _constant(number: Number, type_: Type) -> Array:
     if type_.bits == 1:
         return np.array([bool(number.value)])
-    if isinstance(number.value, float) or (type_.size >= 4 and type_.is_float):
-        if not number.is_bit_pattern:
-            return np.array([number.value], type_.element)
+    if type_.name in ("f32", "f64") and not number.is_bit_pattern:
+        return np.array([number.value], type_.element)
     return _interpret(np.array([int(number.value) % 2**64], np.uint64), type_)

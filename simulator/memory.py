@@ -108,7 +108,9 @@ class Memory:
             touches.append(touch)
         return values, touches
 
-    def store(self, space: str | None, lanes: Array, addresses: Array, values: Array) -> list[Touch]:
+    def store(
+        self, space: str | None, lanes: Array, addresses: Array, values: Array
+    ) -> list[Touch]:
         size = values.itemsize
         touches = []
         for chosen, touch in self._resolve(space, lanes, addresses, size, "stores"):
@@ -169,7 +171,9 @@ class Memory:
             raise fault("misaligned-access", which, element, complaint)
 
         if region.buffer and region.buffer.gaps is not None:
-            elements = (offsets // region.itemsize)[:, None] + np.arange(-(-size // region.itemsize))
+            elements = (offsets // region.itemsize)[:, None] + np.arange(
+                -(-size // region.itemsize)
+            )
             in_gap = region.buffer.gaps[elements]
             if in_gap.any():
                 which, part = np.argwhere(in_gap)[0]

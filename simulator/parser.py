@@ -54,7 +54,9 @@ def parse(ptx: str) -> dict[str, Kernel]:
 
 def _parse_variable(text: str) -> Variable:
     found = _VARIABLE.match(text.strip())
-    type_names = [word for word in re.findall(r"\.(\w+)", found[2]) if word in TYPES] if found else []
+    type_names = (
+        [word for word in re.findall(r"\.(\w+)", found[2]) if word in TYPES] if found else []
+    )
     if not found or not type_names:
         raise UnsupportedPtx(f"the simulator cannot read the declaration '{text.strip()}'")
     space, attributes, name, dimensions = found.groups()

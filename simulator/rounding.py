@@ -46,7 +46,7 @@ def round_to(values: Array, dtype: np.dtype[Any], mode: str = "rn") -> Array:
         return nearest
     overshot = np.abs(nearest.astype(values.dtype)) > np.abs(values)
     undershot = np.abs(nearest.astype(values.dtype)) < np.abs(values)
-    away = {"rz": np.False_, "rm": values < 0, "rp": values > 0}[mode]
+    away = (values < 0) & (mode == "rm") | (values > 0) & (mode == "rp")
     return _step(nearest, undershot & away, overshot & ~away)
 
 

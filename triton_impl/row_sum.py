@@ -116,9 +116,9 @@ def tuned(
         )
         return
     chunks = choose_chunking(width, itemsize)
-    partials = torch.empty((height, chunks.count), dtype=torch.float32, device=x.device)
-    row_sum_chunks[(height * chunks.count,)](
-        *(x, partials, width, stride, chunks.width, chunks.count),
+    partials = torch.empty((height, chunks.per_row), dtype=torch.float32, device=x.device)
+    row_sum_chunks[(height * chunks.per_row,)](
+        *(x, partials, width, stride, chunks.width, chunks.per_row),
         BLOCK=chunks.block,
         VECTOR=vector,
         num_warps=warps or CHUNK_WARPS,

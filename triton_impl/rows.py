@@ -74,7 +74,7 @@ def choose_tile(width: int, itemsize: int, rows: int | None, warps: int | None) 
 class Chunking(NamedTuple):
     """The pieces of a row that is shared between programs."""
 
-    count: int
+    per_row: int
     width: int
     block: int  # elements that a program reads in one step
 

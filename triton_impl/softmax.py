@@ -214,9 +214,9 @@ def tuned(
         )
         return
     chunks = choose_chunking(width, itemsize)
-    partials = torch.empty((height, chunks.count, 2), dtype=torch.float32, device=x.device)
-    grid = (height * chunks.count,)
-    sizes = (width, gap // gap_unit, chunks.width, chunks.count, gap_unit, chunks.block, vector)
+    partials = torch.empty((height, chunks.per_row, 2), dtype=torch.float32, device=x.device)
+    grid = (height * chunks.per_row,)
+    sizes = (width, gap // gap_unit, chunks.width, chunks.per_row, gap_unit, chunks.block, vector)
     warps = warps or CHUNK_WARPS
     softmax_chunks_gather[grid](x, partials, *sizes, num_warps=warps)
     softmax_chunks_apply[grid](x, partials, out, *sizes, MAX_CHUNKS, num_warps=warps)

@@ -5,15 +5,19 @@ from .. import plan
 from ..dispatch import call
 
 
-def fma(x: torch.Tensor, y: torch.Tensor, a: float, b: float, *, backend: str = "triton") -> torch.Tensor:
+def fma(
+    x: torch.Tensor, y: torch.Tensor, a: float, b: float, *, backend: str = "triton"
+) -> torch.Tensor:
     """`a*x + b*y`, for contiguous tensors of one shape and dtype. New scalars compile nothing."""
     return call(OPERATION, backend, (x, y), (a, b))
 
 
 def torch_peer(x: torch.Tensor, y: torch.Tensor, a: float, b: float) -> torch.Tensor:
-    """Two kernels, the fewest that eager mode needs."""
     return torch.add(a * x, y, alpha=b)
 
+
+# Eager mode needs two kernels, and stores a*x in the tensors' dtype between them.
+TORCH_PEER_ROUNDS_TWICE = True
 
 KERNELS = [*plan.for_each_dtype("fma_plain"), *plan.for_each_dtype("fma_packed")]
 

@@ -26,7 +26,7 @@ plain = plan.block_per_row("row_sum_plain")
 switch_widths = plan.row_switch_widths
 
 
-def tuned(problem: Problem, *, packs: int = 4) -> Plan:
+def tuned(problem: Problem, *, packs: int = plan.PACKS_PER_THREAD) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("row_sum_staged", problem))
     if problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES:

@@ -28,7 +28,7 @@ plain = plan.block_per_row("softmax_plain")
 switch_widths = plan.row_switch_widths
 
 
-def tuned(problem: Problem, *, packs: int = 4) -> Plan:
+def tuned(problem: Problem, *, packs: int = plan.PACKS_PER_THREAD) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("softmax_staged", problem))
     if problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES:

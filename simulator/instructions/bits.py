@@ -50,7 +50,7 @@ def shift(d: Decoder) -> Action:
 
 
 def _joined(low: Array, high: Array) -> Array:
-    return high.astype(np.uint64) << np.uint64(32) | low
+    return np.asarray(high.astype(np.uint64) << np.uint64(32) | low)
 
 
 @defines("shf")
@@ -70,7 +70,7 @@ def permute_bytes(d: Decoder) -> Action:
 
     def permute(a: Array, b: Array, selectors: Array) -> Array:
         eight_bytes = _joined(a, b)
-        result = np.zeros(1, np.uint64)
+        result: Array = np.zeros(1, np.uint64)
         for position in range(4):
             selector = selectors >> 4 * position
             byte = eight_bytes >> 8 * (selector & 7) & 0xFF

@@ -22,7 +22,15 @@ _ORDERED: dict[str, Test] = {
 }
 _UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
 # Each test that is true for NaN is the negation of an ordered one.
-_UNORDERED = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt", "nan": "num"}
+_UNORDERED = {
+    "equ": "ne",
+    "neu": "eq",
+    "ltu": "ge",
+    "leu": "gt",
+    "gtu": "le",
+    "geu": "lt",
+    "nan": "num",
+}
 _COMBINE = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor}
 
 
@@ -60,4 +68,8 @@ def set_predicate(d: Decoder) -> Action:
 @defines("selp")
 def select(d: Decoder) -> Action:
     type_ = d.type()
-    return d.compute(lambda a, b, first: np.where(first, a, b), type_, type_, type_, PRED)
+
+    def choose(a: Array, b: Array, takes_a: Array) -> Array:
+        return np.where(takes_a, a, b)
+
+    return d.compute(choose, type_, type_, type_, PRED)

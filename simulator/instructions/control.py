@@ -28,7 +28,7 @@ def _whole_blocks(state: State) -> Array:
     """The active lanes of the blocks in which every thread has arrived or exited."""
     threads = state.threads
     missing = (threads.alive & ~threads.mask).reshape(threads.block_count, -1).any(axis=1)
-    return np.asarray(threads.mask & ~missing[threads.slot])
+    return np.asarray(threads.mask & ~np.take(missing, threads.slot))
 
 
 def _count_barrier(state: State) -> None:

@@ -11,7 +11,12 @@ from ..types import Array, Type
 
 Conversion = Callable[[Array], Array]
 
-_TO_WHOLE: dict[str, Conversion] = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
+_TO_WHOLE: dict[str, Conversion] = {
+    "rni": np.rint,
+    "rzi": np.trunc,
+    "rmi": np.floor,
+    "rpi": np.ceil,
+}
 
 
 def _integer_to_integer(d: Decoder, target: Type, source: Type) -> Conversion:

@@ -1,0 +1,280 @@
+"""The command line. Anything slow to import is imported inside the command that needs it."""
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from ..bindings.errors import LimitExceeded, Unavailable
+from .errors import BadInput, ExitCode
+
+if TYPE_CHECKING:
+    from .output import Output
+    from .request import Request
+
+Command = TypeVar("Command", bound=Callable[..., object])
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+# `main` looks for it in the arguments, since an error may come before they are parsed.
+verbose_option = click.option(
+    "--verbose", is_flag=True, expose_value=False, help="Show a traceback with an error."
+)
+
+output_options = _options(
+    click.option(
+        "--format",
+        "format_name",
+        type=click.Choice(["table", "json", "csv", "markdown"], case_sensitive=False),
+        help="Default: table, or what the name of the -o file implies.",
+    ),
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+        help="Write to this file instead of stdout.",
+    ),
+    verbose_option,
+)
+
+request_options = _options(
+    click.option(
+        "-i",
+        "--impl",
+        "impls",
+        multiple=True,
+        metavar="IMPL",
+        help="An implementation from `abreast list`, optionally with launch parameters, as in "
+        "triton:plain@block=1024,warps=8. Repeatable. Default: triton and cuda.",
+    ),
+    click.option("--plain", is_flag=True, help="Take the textbook Triton and CUDA kernels."),
+    click.option(
+        "--shape", "shapes", multiple=True, metavar="SHAPE", help="As in 257 or 4x33. Repeatable."
+    ),
+    click.option(
+        "--dtype",
+        "dtypes",
+        multiple=True,
+        metavar="DTYPE",
+        help="float32, float16 or bfloat16. Repeatable.",
+    ),
+    click.option(
+        "--row-stride",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Elements from one row's start to the next's.",
+    ),
+    click.option(
+        "--offset",
+        type=click.IntRange(0),
+        default=0,
+        metavar="N",
+        help="Start each input N elements into its memory.",
+    ),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**63 - 1),
+        default=0,
+        metavar="N",
+        help="For the random inputs.",
+    ),
+    click.option(
+        "--device",
+        default="auto",
+        metavar="auto|cuda[:N]|sim",
+        help="Default: a GPU if there is one, else the simulator.",
+    ),
+    click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
+    output_options,
+)
+
+
+def _prepare(
+    ops: Sequence[str],
+    impls: tuple[str, ...],
+    plain: bool,
+    shapes: Sequence[str],
+    dtypes: Sequence[str],
+    device: str,
+    arch: str | None,
+    format_name: str | None,
+    output: Path | None,
+    **layout: Any,
+) -> tuple["Request", "Output"]:
+    from ..reference import OPERATIONS
+    from .parsing import parse_dtype, parse_operation, parse_shape
+
+    chosen_ops = tuple(dict.fromkeys(map(parse_operation, ops or OPERATIONS)))
+    chosen_shapes = tuple(dict.fromkeys(map(parse_shape, shapes)))
+    chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
+    labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ())) or ("triton", "cuda")
+
+    from .implementations import find_implementation
+    from .output import Output
+    from .request import Request
+    from .target import choose_target
+
+    implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
+    target = choose_target(device, arch)
+    request = Request(chosen_ops, implementations, target, chosen_shapes, chosen_dtypes, **layout)
+    return request, Output(format_name, output)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="abreast", message="%(package)s %(version)s")
+@verbose_option
+def cli() -> None:
+    """Triton, CUDA and NumPy side by side, on a GPU or without one.
+
+    \b
+    Example:
+      abreast compare softmax --shape 4x33
+    """
+
+
+@cli.command()
+@click.argument("ops", nargs=-1, metavar="[OP]...")
+@request_options
+def compare(**options: Any) -> ExitCode:
+    """Check, map and time an operation; with none, summarise all.
+
+    \b
+    Example:
+      abreast compare softmax --shape 4x33
+    """
+    request, output = _prepare(**options)
+    from .commands import run_compare
+
+    return run_compare(request, output)
+
+
+@cli.command()
+@click.argument("ops", nargs=-1, metavar="[OP]...")
+@request_options
+def check(**options: Any) -> ExitCode:
+    """Hold kernels against the reference and each other.
+
+    With no --shape, runs the whole suite of edge cases. With no --dtype, runs all three.
+
+    \b
+    Example:
+      abreast check row_sum --plain --dtype float16
+    """
+    request, output = _prepare(**options)
+    from .commands import run_check
+
+    return run_check(request, output)
+
+
+@cli.command("map")
+@click.argument("op")
+@request_options
+def map_command(op: str, **options: Any) -> ExitCode:
+    """Show which thread touches which element.
+
+    The map is read from a simulated run of the compiled kernel.
+
+    \b
+    Example:
+      abreast map add --plain --shape 257
+    """
+    request, output = _prepare([op], **options)
+    from .commands import run_map
+
+    return run_map(request, output)
+
+
+@cli.command()
+@click.argument("ops", nargs=-1, metavar="[OP]...")
+@click.option("--suite", type=click.Choice(["standard"]), help="Run the standard shapes.")
+@request_options
+def bench(suite: str | None, **options: Any) -> ExitCode:
+    """Time kernels beside torch; with no GPU, count their cost.
+
+    \b
+    Example:
+      abreast bench softmax --shape 64x1000 --dtype float16
+    """
+    request, output = _prepare(**options)
+    from .commands import run_bench
+
+    return run_bench(request, output, standard_suite=suite is not None)
+
+
+@cli.command("list")
+@output_options
+def list_command(format_name: str | None, output: Path | None) -> ExitCode:
+    """List the operations and implementations.
+
+    \b
+    Example:
+      abreast list --format json
+    """
+    from .commands import run_list
+    from .output import Output
+
+    return run_list(Output(format_name, output))
+
+
+@cli.command()
+@output_options
+def doctor(format_name: str | None, output: Path | None) -> ExitCode:
+    """Say what works on this machine, and how to fix what does not.
+
+    \b
+    Example:
+      abreast doctor
+    """
+    from .commands import run_doctor
+    from .output import Output
+
+    return run_doctor(Output(format_name, output))
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Ends every error with one line on stderr and its exit code."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+
+    def fail(message: object, code: int) -> NoReturn:
+        if "--verbose" in arguments:
+            traceback.print_exc()
+        click.echo(f"abreast: {' '.join(str(message).split())}", err=True)
+        sys.exit(code)
+
+    try:
+        if sys.platform != "linux":
+            raise Unavailable("only Linux is supported", "on Windows, run abreast under WSL")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: click.echo(f"warning: {text}", err=True)
+            code = cli.main(arguments or ["--help"], "abreast", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        fail(error.format_message(), ExitCode.BAD_INPUT)
+    except (BadInput, LimitExceeded) as error:
+        fail(error, ExitCode.BAD_INPUT)
+    except Unavailable as error:
+        fail(error, ExitCode.UNAVAILABLE)
+    except click.Abort:
+        fail("interrupted", _INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again
+        sys.exit(_BROKEN_PIPE)
+    except Exception as error:
+        fail(f"{type(error).__name__}: {error} (--verbose shows where)", ExitCode.FAILED)
+    sys.exit(int(code))

@@ -1,0 +1,74 @@
+"""Delivers a report in the chosen format, to stdout or to a file."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from ..bindings.files import write_atomically
+from .environment import Environment
+from .errors import BadInput
+from .printers import formats
+from .printers.layout import Section
+
+_FORMATS_BY_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown"}
+_UNBOUNDED_WIDTH = 200  # for text that no terminal shows
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """A report and its views. Only the one that is asked for is made, since some are large."""
+
+    command: str
+    heading: str
+    environment: Environment
+    report: object
+    sections: Callable[[], Sequence[Section]]
+    records: Callable[[], Sequence[Mapping[str, object]]]
+
+
+class Output:
+    def __init__(self, format_name: str | None, path: Path | None) -> None:
+        """Refuses an impossible file now, rather than after the work."""
+        self.path = None if path == Path("-") else path
+        self.format = format_name or _FORMATS_BY_SUFFIX.get(path.suffix if path else "", "table")
+        if self.path and not self.path.exists():
+            folder = self.path.resolve().parent
+            if not (folder.is_dir() and os.access(folder, os.W_OK)):
+                raise BadInput(f"cannot write {path}: {folder} is not a writable folder")
+
+    def deliver(self, shown: Presentation) -> None:
+        if self.format == "table" and not self.path and sys.stdout.isatty():
+            formats.print_sections(Console(), shown.heading, shown.sections())
+            return
+        text = self._render(shown)
+        if not self.path:
+            sys.stdout.write(text)
+            return
+        try:
+            if self.path.exists() and not self.path.is_file():  # a pipe, or /dev/stdout
+                self.path.write_text(text, "utf-8")
+            else:
+                write_atomically(self.path.resolve(), text.encode())
+        except OSError as error:
+            sys.stdout.write(text)
+            raise BadInput(
+                f"cannot write {self.path} ({error.strerror}); it went to stdout"
+            ) from error
+
+    def _render(self, shown: Presentation) -> str:
+        if self.format == "json":
+            return formats.as_json(shown.command, shown.environment, shown.report)
+        if self.format == "csv":
+            where = {"device": shown.environment.device, "arch": shown.environment.arch}
+            return formats.as_csv([{**record, **where} for record in shown.records()])
+        if self.format == "markdown":
+            return formats.as_markdown(shown.heading, shown.sections())
+        text = io.StringIO()
+        console = Console(file=text, width=_UNBOUNDED_WIDTH, force_terminal=False)
+        formats.print_sections(console, shown.heading, shown.sections())
+        return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())

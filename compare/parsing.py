@@ -1,0 +1,74 @@
+"""Names and shapes as people type them. Nothing here imports torch, so mistakes fail at once."""
+
+import difflib
+import re
+from collections.abc import Collection
+
+from ..reference import OPERATIONS
+from ..reference.dtypes import DTYPES, DType
+from ..reference.fills import Shape
+from ..reference.operation import Operation
+from .errors import BadInput
+
+_DTYPE_ALIASES = {
+    **dict.fromkeys(("fp32", "f32", "float"), "float32"),
+    **dict.fromkeys(("fp16", "f16", "half"), "float16"),
+    "bf16": "bfloat16",
+}
+_MAX_DIMENSIONS = 8
+
+
+def unknown(what: str, text: str, choices: Collection[str]) -> BadInput:
+    close = difflib.get_close_matches(text.lower(), choices, n=1, cutoff=0.75)
+    advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+    return BadInput(f"unknown {what} {text!r}: {advice}")
+
+
+def parse_operation(text: str) -> Operation:
+    name = text.lower().replace("-", "_")
+    if name not in OPERATIONS:
+        raise unknown("operation", text, OPERATIONS)
+    return OPERATIONS[name]
+
+
+def parse_dtype(text: str) -> DType:
+    name = text.lower().removeprefix("torch.")
+    name = _DTYPE_ALIASES.get(name, name)
+    if name not in DTYPES:
+        raise BadInput(f"unknown dtype {text!r}: choose from {', '.join(DTYPES)}")
+    return DTYPES[name]
+
+
+def parse_shape(text: str) -> Shape:
+    """`4x33`, `4,33` or `(4, 33)`. A size may be `1_000_000`, `2**20` or `2^20`."""
+    bare = text.strip()
+    if re.fullmatch(r"\(.*\)|\[.*\]", bare):
+        bare = bare[1:-1].strip().removesuffix(",")
+    elif re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", bare) and ",0" in bare:
+        number, dimensions = bare.replace(",", ""), "x".join(str(int(n)) for n in bare.split(","))
+        raise BadInput(f"the shape {text!r} is ambiguous: write {number} or {dimensions}")
+    sizes = []
+    for part in re.split("[xX,\N{MULTIPLICATION SIGN}]", bare):
+        found = re.fullmatch(
+            r"([0-9](?:_?[0-9]){0,18})(?:\s*(?:\*\*|\^)\s*([0-9]{1,2}))?", part.strip()
+        )
+        if not found:
+            raise BadInput(f"malformed shape {text!r}: write whole numbers, as in 257 or 4x33")
+        sizes.append(int(found[1]) ** int(found[2] or 1))
+    if len(sizes) > _MAX_DIMENSIONS:
+        raise BadInput(f"the shape {text!r} has more than {_MAX_DIMENSIONS} dimensions")
+    return tuple(sizes)
+
+
+def parse_implementation(text: str) -> tuple[str, dict[str, int]]:
+    """`triton:plain@block=1024,warps=8` as a name and its launch parameters."""
+    name, has_parameters, settings = text.partition("@")
+    parameters = {}
+    for setting in settings.split(",") if has_parameters else ():
+        found = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,9})\s*", setting)
+        if not found:
+            raise BadInput(
+                f"malformed launch parameter {setting!r}: write it as in {name}@block=512"
+            )
+        parameters[found[1].lower()] = int(found[2])
+    return name, parameters

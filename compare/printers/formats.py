@@ -1,0 +1,112 @@
+"""Sections for a terminal or as Markdown; data as JSON or CSV."""
+
+import csv
+import dataclasses
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ..environment import Environment
+from ..mapping import IndexMap
+from . import mapping
+from .layout import Section
+
+SCHEMA = 1
+
+_STYLES = {
+    **dict.fromkeys(("pass", "ok", "agree"), "green"),
+    **dict.fromkeys(("fail", "error", "broken", "disagree", "nobody"), "bold red"),
+    **dict.fromkeys(("unavailable", "todo", "missing"), "yellow"),
+}
+
+
+def _printable(text: str) -> str:
+    """A message may quote anything, and must not be able to drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def print_sections(console: Console, heading: str, sections: Sequence[Section]) -> None:
+    console.print(Text(_printable(heading), "bold"))
+    for section in sections:
+        console.print()
+        if section.title:
+            console.print(Text(section.title, "bold"))
+        if section.rows:
+            console.print(Padding(_table(section), (0, 0, 0, 2), expand=False))
+        for note in section.notes:
+            # The terminal wraps these, so that a command in one can be copied whole.
+            console.print(Text(f"  {_printable(note)}"), soft_wrap=True)
+
+
+def _table(section: Section) -> Table:
+    table = Table(box=None, pad_edge=False, show_header=bool(section.headers), header_style="dim")
+    for header in section.headers or [""] * len(section.rows[0]):
+        justify = "right" if header in section.numeric else "left"
+        table.add_column(Text(_printable(header)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in section.rows:
+        table.add_row(*(Text(_printable(cell), _STYLES.get(cell, "")) for cell in row))
+    return table
+
+
+def as_markdown(heading: str, sections: Sequence[Section]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(
+            r"([\\`*|<>\[\]&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(_printable(text).split())
+        )
+
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    blocks = [f"## {escaped(heading)}"]
+    for section in sections:
+        if section.title:
+            blocks.append(f"### {escaped(section.title)}")
+        if section.rows:
+            headers = section.headers or [""] * len(section.rows[0])
+            rule = line("--:" if header in section.numeric else "---" for header in headers)
+            header, *body = (line(map(escaped, row)) for row in (headers, *section.rows))
+            blocks.append("\n".join([header, rule, *body]))
+        blocks += map(escaped, section.notes)
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_json(command: str, environment: Environment, report: object) -> str:
+    document = {"schema": SCHEMA, "command": command, "environment": _plain(environment)}
+    body = _plain(report)
+    assert isinstance(body, dict)
+    return json.dumps(document | body, indent=1, allow_nan=False) + "\n"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, IndexMap):
+        rest = {name: _plain(part) for name, part in vars(value).items() if name != "accesses"}
+        return rest | {"accesses": list(mapping.accesses(value))}
+    if dataclasses.is_dataclass(value):
+        return {name: _plain(part) for name, part in vars(value).items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no NaN or infinity
+    return value
+
+
+def as_csv(records: Sequence[Mapping[str, object]]) -> str:
+    def inert(value: object) -> object:
+        """A spreadsheet would run text that starts like a formula."""
+        return (
+            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        )
+
+    text = io.StringIO()
+    columns = list(dict.fromkeys(column for record in records for column in record))
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({column: inert(value) for column, value in r.items()} for r in records)
+    return text.getvalue()

@@ -1,0 +1,72 @@
+"""`compare`: one operation on about a screen, or a line for each of several."""
+
+from ..bench import BenchResult
+from ..overview import CompareReport
+from . import bench, check, mapping
+from .layout import Section, grouped
+
+_MOST_RUNS = 10
+
+
+def sections(report: CompareReport, simulated: bool) -> list[Section]:
+    if len({result.op for result in report.check.results}) > 1:
+        found = _summary(report, simulated)
+    else:
+        found = [
+            *check.sections(report.check),
+            *mapping.sections(report.map, _MOST_RUNS),
+            *bench.sections(report.bench, simulated),
+        ]
+    said: set[str] = set()
+    for section in found:
+        section.notes = [note for note in section.notes if note not in said]
+        said.update(section.notes)
+    return [*found, Section(None, notes=report.notes)] if report.notes else found
+
+
+def _summary(report: CompareReport, simulated: bool) -> list[Section]:
+    checked = grouped(report.check.results, lambda result: result.op)
+    rows = []
+    for results in checked:
+        pairs = [pair for pair in report.check.agreement if pair.op == results[0].op and pair.cases]
+        agree = "agree" if all(pair.agreed == pair.cases for pair in pairs) else "disagree"
+        statuses = (result.status for result in results)
+        rows.append([results[0].op, str(results[0].cases), *statuses, agree if pairs else "-"])
+    verdicts = Section(
+        f"Against the float64 NumPy reference, in {', '.join(checked[0][0].dtypes)}",
+        ["op", "cases", *(result.impl for result in checked[0]), "each other"],
+        rows,
+        check.problems(report.check),
+        numeric=["cases"],
+    )
+    closing = Section(None, notes=["For index maps and detail, name one: abreast compare softmax"])
+    if not report.bench.results:
+        return [verdicts, closing]
+
+    measured = grouped(report.bench.results, lambda result: (result.op, bench.what_ran(result)))
+    names = [result.impl for result in measured[0]]
+    figures = Section(
+        "Counted cost, as memory sectors / instructions"
+        if simulated
+        else "Device time with a cold L2, in \N{MICRO SIGN}s",
+        ["op", "input", *names],
+        [[group[0].op, bench.what_ran(group[0]), *map(_figure, group)] for group in measured],
+        [*bench.problems(report.bench.results), *([bench.NEEDS_GPU] if simulated else [])],
+        numeric=names,
+    )
+    return [verdicts, figures, closing]
+
+
+def _figure(result: BenchResult) -> str:
+    if result.cost:
+        return f"{result.cost.sectors:,} / {result.cost.instructions:,}"
+    return bench.microseconds(result)
+
+
+def records(report: CompareReport) -> list[dict[str, object]]:
+    """The figures, each with its implementation's verdict."""
+    verdicts = {(result.op, result.impl): result.status for result in report.check.results}
+    return [
+        record | {"check": verdicts.get((result.op, result.impl))}
+        for record, result in zip(bench.records(report.bench), report.bench.results, strict=True)
+    ] or check.records(report.check)

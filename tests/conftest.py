@@ -1,0 +1,58 @@
+import sys
+
+import pytest
+import torch
+
+from abreast.compare.cli import main
+from abreast.compare.target import choose_target
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="Fail the GPU tests instead of skipping them."
+    )
+
+
+@pytest.fixture
+def unmet(request):
+    """Ends a GPU test that this machine cannot run."""
+
+    def end(reason):
+        (pytest.fail if request.config.getoption("--require-gpu") else pytest.skip)(reason)
+
+    return end
+
+
+@pytest.fixture(autouse=True)
+def _gpu_tests_need_a_gpu(request, unmet):
+    if request.node.get_closest_marker("gpu") and not torch.cuda.is_available():
+        unmet("needs an NVIDIA GPU")
+
+
+@pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
+def target(request):
+    """Runs a test once in the simulator and once on the GPU."""
+    return choose_target(request.param)
+
+
+@pytest.fixture
+def sim():
+    return choose_target("sim")
+
+
+@pytest.fixture
+def gpu():
+    return choose_target("cuda")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line; gives its exit code, stdout and stderr."""
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            main([str(word) for word in words])
+        sys.stdout.flush()
+        return (stop.value.code, *capsys.readouterr())
+
+    return run

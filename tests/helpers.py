@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import abreast
+from abreast.compare.implementations import Implementation, find_implementation
+from abreast.compare.request import Request
+from abreast.reference import OPERATIONS
+from abreast.reference.dtypes import DTYPES
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+KERNEL_BACKENDS = ["triton", "cuda", "triton:plain", "cuda:plain"]
+
+
+@dataclass(frozen=True)
+class Custom(Implementation):
+    function: object = None
+
+    def bind(self, op, target):
+        return self.function
+
+
+def request_for(op, implementations, target, shapes=(), dtypes=(), **layout):
+    """An implementation is the text that -i takes, or a function."""
+    chosen = tuple(
+        find_implementation(item) if isinstance(item, str) else Custom(item.__name__, item)
+        for item in implementations
+    )
+    dtypes = tuple(DTYPES[name] for name in dtypes)
+    return Request((OPERATIONS[op],), chosen, target, tuple(shapes), dtypes, **layout)
+
+
+def assert_all_pass(report):
+    assert report.results
+    for result in report.results:
+        assert (result.status, result.reason, result.faults) == ("pass", None, []), result.impl
+        assert result.passed == result.cases > 0
+    for pair in report.agreement:
+        assert pair.agreed == pair.cases > 0, pair
+
+
+def kernel(parameters, body):
+    """A CUDA kernel whose body starts on line 2."""
+    return abreast.cuda_kernel(f"__global__ void kernel({parameters}) {{\n{body}\n}}", "kernel")

@@ -1,0 +1,161 @@
+"""What only a GPU can show."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import KERNEL_BACKENDS
+
+import abreast
+from abreast.bindings import cuda_runners, extension
+from abreast.bindings.tensors import as_bits, to_numpy
+from abreast.compare.inputs import place
+from abreast.reference import OPERATIONS
+from abreast.reference.dtypes import DTYPES
+
+pytestmark = pytest.mark.gpu
+
+GPU_BACKENDS = [*KERNEL_BACKENDS, "cupy"]
+ABREAST = [sys.executable, "-P", "-m", "abreast"]
+
+# Softmax uses ex2.approx and div.full, which the simulator rounds correctly and a GPU does not.
+ULPS_APART = {"softmax": {"float32": 8, "float16": 1, "bfloat16": 1}}
+
+
+@pytest.mark.parametrize("op", OPERATIONS.values(), ids=OPERATIONS)
+@pytest.mark.parametrize("backend", KERNEL_BACKENDS)
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_the_simulator_gives_what_the_gpu_gives(op, backend, dtype, gpu, record_property):
+    if not gpu.arch.supports(dtype):
+        pytest.skip(f"{gpu.arch.name} has no {dtype}")
+    worst = 0
+    for case in op.cases:
+        arrays, outputs = op.make_inputs(case, dtype, seed=0), []
+        for target in (gpu, gpu.simulated):
+            tensors = [placed.tensor for placed in place(case, arrays, dtype, target.device)]
+            with target.running():
+                function = getattr(abreast, op.name)
+                outputs.append(to_numpy(function(*tensors, *op.scalars.values(), backend=backend)))
+        real, simulated = outputs
+        assert np.array_equal(np.isnan(real), np.isnan(simulated)), case
+        bits = [np.where(np.isnan(real), 0, out.view(f"i{out.itemsize}")) for out in outputs]
+        worst = max(worst, int(np.abs(bits[0].astype(np.int64) - bits[1]).max(initial=0)))
+    record_property("ulps", worst)
+    assert worst <= ULPS_APART.get(op.name, {}).get(dtype.name, 0)
+
+
+def test_cuda_means_the_extension_and_checks_its_launches(gpu):
+    assert cuda_runners.gpu_runner("cuda", gpu.gpu_index).notice is None
+    x = torch.ones(4, device=gpu.device)
+    with pytest.raises(RuntimeError, match="relu_plain<float> failed to launch: invalid"):
+        extension.load(gpu.arch).launch("relu_plain<float>", 1, 2048, 1, 0, [x, x, 4])
+    assert abreast.relu(x, backend="cuda").sum() == 4
+
+
+def test_without_nvcc_cuda_falls_back_and_says_so(tmp_path):
+    no_toolkit = os.environ | {"CUDA_HOME": str(tmp_path), "ABREAST_CACHE_DIR": str(tmp_path)}
+    words = ["check", "softmax", "-i", "cuda", "--shape", "4x33", "--format", "json"]
+    done = subprocess.run([*ABREAST, *words], env=no_toolkit, capture_output=True, text=True)
+    (result,) = json.loads(done.stdout)["results"]
+    assert (done.returncode, result["impl"], result["status"]) == (0, "cuda", "pass")
+    assert "through NVRTC and CuPy, because nvcc was not found" in result["warnings"][0]
+    assert done.stderr.count("warning: cuda runs through NVRTC and CuPy") == 1
+
+
+@pytest.mark.parametrize("backend", GPU_BACKENDS)
+def test_launches_go_to_the_current_stream(backend):
+    """A graph captures one stream only, so a launch on any other would not be replayed."""
+    x = torch.randn(3, 70001, device="cuda")
+    abreast.softmax(x, backend=backend)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = abreast.softmax(x, backend=backend)
+    x.normal_()
+    graph.replay()
+    torch.testing.assert_close(out, x.softmax(-1), atol=0, rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", GPU_BACKENDS)
+def test_launches_go_to_the_tensors_device(backend):
+    last = torch.cuda.device_count() - 1
+    x = torch.randn(257, device=f"cuda:{last}")
+    with torch.cuda.device(0):
+        assert torch.equal(abreast.relu(x, backend=backend), x.relu())
+        assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.parametrize("backend", KERNEL_BACKENDS)
+@pytest.mark.parametrize("shape", [(40000, 33), (2000, 4097), (40, 300001)])
+def test_results_repeat_exactly(backend, shape):
+    x = torch.randn(shape, device="cuda")
+    for function in (abreast.row_sum, abreast.softmax):
+        first = as_bits(function(x, backend=backend))
+        assert all(torch.equal(as_bits(function(x, backend=backend)), first) for _ in range(10))
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_compute_sanitizer_is_clean(tool, gpu, unmet):
+    sanitizer = shutil.which("compute-sanitizer")
+    if sanitizer is None:
+        unmet("needs compute-sanitizer on PATH")
+    extension.load(gpu.arch)
+    # With torch's allocator, an overrun would stay inside its pool and go unseen.
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    command = [sanitizer, "--tool", tool, "--error-exitcode", "9", *ABREAST]
+    command += ["check", "-i", "cuda", "-i", "cuda:plain", "--device", "cuda"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+    assert "SUMMARY: 0 " in done.stdout
+
+
+def test_more_than_2_to_the_31_elements(gpu, unmet):
+    """All in one test, so that parallel workers do not each take this much memory."""
+    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
+        unmet("needs 24 GiB of free GPU memory")
+    count = 2**31 + 2**20 + 7
+    # Signs alternate, so no sum grows large enough to round.
+    x = torch.randint(0, 4, (count,), dtype=torch.float16, device="cuda")
+    x[1::2].neg_()
+
+    def pieces(*tensors):
+        return zip(
+            *(tensor.split(2**27 // tensor[0].numel() or 1) for tensor in tensors), strict=True
+        )
+
+    for backend in KERNEL_BACKENDS:
+        for function, arguments, reference in [
+            (abreast.add, (x, x), lambda x: 2 * x),
+            (abreast.relu, (x,), torch.relu),
+            (abreast.fma, (x, x, 2, 3), lambda x: 5 * x),
+        ]:
+            out = function(*arguments, backend=backend)
+            assert all(torch.equal(o, reference(i)) for o, i in pieces(out, x)), (backend, function)
+            del out
+        for width in (33, 4097, 300001):  # one for each strategy
+            rows = x[: count // width * width].view(-1, width)
+            assert rows.numel() > 2**31
+            sums = abreast.row_sum(rows, backend=backend)
+            out = abreast.softmax(rows, backend=backend)
+            for o, i in pieces(out, rows):
+                torch.testing.assert_close(o, i.softmax(-1), rtol=1e-3, atol=6e-8)
+            assert torch.equal(sums, rows.sum(-1, dtype=torch.float32)), (backend, width)
+            del out
+
+    # One row that long, which the plain kernels would take a single block seconds to walk.
+    x.fill_(-torch.inf)[[5, -1]] = 1
+    for backend in ("triton", "cuda"):
+        out = abreast.softmax(x, backend=backend)
+        assert (out[5], out[-1], out.sum(dtype=torch.float32)) == (0.5, 0.5, 1), backend
+        assert abreast.row_sum(out, backend=backend) == 1
+        del out
+    # And that many rows.
+    column = x.view(-1, 1)
+    for backend in ("triton", "cuda"):
+        sums = abreast.row_sum(column, backend=backend)
+        assert all(torch.equal(s, i.float()) for s, i in pieces(sums, x)), backend
+        del sums

@@ -1,0 +1,80 @@
+"""Every kernel against the reference, in the simulator and on the GPU."""
+
+import random
+
+import pytest
+from helpers import KERNEL_BACKENDS, assert_all_pass, request_for
+
+from abreast.bindings import plan
+from abreast.compare.check import check
+from abreast.compare.target import choose_target
+from abreast.reference import OPERATIONS
+from abreast.reference.dtypes import DTYPES
+from abreast.triton_impl import rows
+
+each_op = pytest.mark.parametrize("op", OPERATIONS)
+each_dtype = pytest.mark.parametrize("dtype", DTYPES)
+each_row_op = pytest.mark.parametrize("op", [name for name, op in OPERATIONS.items() if op.on_rows])
+
+
+@each_op
+@each_dtype
+def test_every_case(op, dtype, target):
+    backends = KERNEL_BACKENDS if target.is_simulated else [*KERNEL_BACKENDS, "cupy", "torch"]
+    if not target.arch.supports(DTYPES[dtype]):
+        pytest.skip(f"{target.arch.name} has no {dtype}")
+    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype])))
+
+
+@each_op
+@pytest.mark.parametrize(
+    ("arch", "dtype"), [("sm_75", "float16"), ("sm_80", "bfloat16"), ("sm_120", "float32")]
+)
+def test_a_sample_on_other_architectures(op, arch, dtype):
+    one_per_strategy = [(5, 33), (3, 1001), (1, 32768), (1, 70001)]
+    shapes = one_per_strategy if OPERATIONS[op].on_rows else [(4103,)]
+    target = choose_target("sim", arch)
+    assert_all_pass(check(request_for(op, KERNEL_BACKENDS, target, shapes, [dtype])))
+
+
+@each_row_op
+def test_the_widest_misaligned_tile_fits_the_smallest_shared_memory(op):
+    request = request_for(op, ["triton"], choose_target("sim", "sm_75"), [(2, 32767)], offset=1)
+    assert_all_pass(check(request))
+
+
+@each_row_op
+@pytest.mark.parametrize("seed", range(6))
+def test_random_shapes_and_layouts(op, seed, target):
+    rng = random.Random(seed)
+    width = int(2 ** rng.uniform(0, 15))
+    shape = (rng.randint(1, max(20000 // width, 3)), width)
+    layout = {"row_stride": width + rng.choice([0, 0, 1, 8, 13]), "offset": rng.randrange(9)}
+    dtypes = [rng.choice(["float32", "float16"])]
+    assert_all_pass(check(request_for(op, ["triton", "cuda"], target, [shape], dtypes, **layout)))
+
+
+@each_row_op
+def test_chunks_grow_when_there_would_be_too_many(op, target, monkeypatch):
+    monkeypatch.setattr(plan, "_MAX_CHUNKS", 2)
+    monkeypatch.setattr(rows, "MAX_CHUNKS", 2)
+    request = request_for(op, ["triton", "cuda"], target, [(2, 50021)], ["float32"])
+    assert_all_pass(check(request))
+
+
+@pytest.mark.parametrize(
+    ("op", "implementation", "shape"),
+    [
+        ("add", "triton:plain@block=1024,warps=8", (4097,)),
+        ("add", "triton@block=64", (257,)),
+        ("fma", "cuda@block=1", (257,)),
+        ("relu", "cuda:plain@block=1024", (4097,)),
+        ("row_sum", "cuda@packs=1", (3, 4097)),
+        ("row_sum", "triton@rows=2,warps=1", (5, 257)),
+        ("softmax", "cuda@packs=1", (3, 32768)),
+        ("softmax", "cuda@packs=8", (5, 1001)),
+        ("softmax", "triton:plain@block=16", (4, 33)),
+    ],
+)
+def test_launch_parameters_change_no_result(op, implementation, shape, target):
+    assert_all_pass(check(request_for(op, [implementation], target, [shape], ["float32"])))

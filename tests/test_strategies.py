@@ -1,0 +1,80 @@
+"""Which kernel serves which shape, and that the checker visits both sides of every switch."""
+
+import itertools
+
+import pytest
+import torch
+from helpers import KERNEL_BACKENDS, request_for
+
+from abreast.bindings import backends
+from abreast.bindings.plan import WARP, Problem
+from abreast.bindings.tensors import TORCH_DTYPES
+from abreast.compare.check import cases_for
+from abreast.reference import OPERATIONS
+from abreast.reference.dtypes import DTYPES
+
+ROW_OPS = [name for name, op in OPERATIONS.items() if op.on_rows]
+WIDTHS = sorted({*range(1, 1100), *(2**k + d for k in range(10, 23) for d in range(-9, 10))})
+
+
+def strategy(op, backend, dtype, width, monkeypatch):
+    """The names of the kernels that would be launched."""
+    chosen = backends.BACKENDS[backend]
+    if chosen.runtime != "triton":
+        planner = getattr(backends.op_bindings(op), chosen.version)
+        steps = planner(Problem(dtype, 3, width, width)).steps
+        return [(step.kernel.partition("<")[0], step.threads[0] > WARP) for step in steps[:1]]
+    import triton
+
+    names = []
+    monkeypatch.setattr(
+        triton.JITFunction, "run", lambda self, *_, **__: names.append(self.__name__)
+    )
+    x = torch.empty(3, width, dtype=TORCH_DTYPES[dtype], device="meta")
+    backends.find_launcher(op, backend)(x, x)
+    return names[:1]
+
+
+@pytest.mark.parametrize("name", ROW_OPS)
+@pytest.mark.parametrize("backend", KERNEL_BACKENDS)
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_every_switch_has_a_case_on_each_side(name, backend, dtype, sim, monkeypatch):
+    op = OPERATIONS[name]
+    checked = {case.shape[-1] for case in cases_for(request_for(name, [backend], sim), op, dtype)}
+    strategies = {width: strategy(op, backend, dtype, width, monkeypatch) for width in WIDTHS}
+    assert all(strategies.values())
+    pack = 16 // dtype.itemsize
+    for same_class in ([w for w in WIDTHS if w % pack], [w for w in WIDTHS if w % pack == 0]):
+        for near, far in itertools.pairwise(same_class):
+            if strategies[near] != strategies[far]:
+                close = [width for width in checked if near - pack <= width <= far + pack]
+                seen = [strategies[width] for width in close]
+                assert strategies[near] in seen, (near, far)
+                assert strategies[far] in seen, (near, far)
+
+
+@pytest.mark.parametrize("op", OPERATIONS.values(), ids=OPERATIONS)
+def test_the_extension_lists_exactly_the_kernels_that_plans_name(op):
+    module = backends.op_bindings(op)
+    named = {
+        step.kernel
+        for planner, dtype, width in itertools.product(
+            (module.plain, module.tuned), DTYPES.values(), WIDTHS
+        )
+        for step in planner(Problem(dtype, 1, width, width)).steps
+    }
+    assert named == set(module.KERNELS)
+
+
+@pytest.mark.parametrize("name", ROW_OPS)
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+def test_plans_fit_every_gpu(name, dtype):
+    planner = backends.op_bindings(OPERATIONS[name]).tuned
+    for width, gap, aligned in itertools.product([*WIDTHS, 2**33], (0, 1), (True, False)):
+        plan = planner(Problem(dtype, 7, width, width + gap, aligned))
+        assert 4 * plan.scratch_floats <= 7 * width * dtype.itemsize / 1000
+        for step in plan.steps:
+            threads = step.threads[0] * step.threads[1]
+            assert threads <= 1024
+            assert threads % WARP == 0
+            assert step.shared_bytes <= 48 * 1024
