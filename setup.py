@@ -22,7 +22,7 @@ BUILD_ARCH = os.environ.get("ABREAST_BUILD_ARCH", "")
 
 class BuildPython(build_py):
     def find_package_modules(self, package: str, package_dir: str) -> list[tuple[str, str, str]]:
-        found = super().find_package_modules(package, package_dir)
+        found = super().find_package_modules(package, package_dir)  # type: ignore[no-untyped-call]
         return [entry for entry in found if entry[:2] != ("abreast", "setup")]
 
 

@@ -64,7 +64,7 @@ def encode_argument(name: str, value: object, parameter: Variable) -> Argument:
     bits = 8 * parameter.size
     if not -(2 ** (bits - 1)) <= int(value) < 2**bits:
         raise ValueError(f"{name} has {bits} bits, too few for {value}")
-    return (int(value) % 2**bits).to_bytes(parameter.size, "little")
+    return (int(value) % (1 << bits)).to_bytes(parameter.size, "little")
 
 
 def encode_float(value: float, size: int) -> bytes:

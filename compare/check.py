@@ -67,29 +67,32 @@ class CheckReport:
     agreement: list[Agreement] = field(default_factory=list)
 
 
-def check(request: Request) -> CheckReport:
+def check(request: Request, thorough: bool = True) -> CheckReport:
+    """Unless `thorough`, leaves out the cases at strategy switches, which are slow to compile."""
     limit = MAX_SIMULATED if request.target.is_simulated else MAX_CHECKED
     for op in request.ops:
         for shape in request.shapes or (op.example_shape,):
             require_within(limit, request.case(op, shape), "checking here")
     report = CheckReport()
     for op in request.ops:
-        _OperationCheck(request, op, report).run()
+        _OperationCheck(request, op, report).run(thorough)
     return report
 
 
-def cases_for(request: Request, op: Operation, dtype: DType) -> list[Case]:
+def cases_for(request: Request, op: Operation, dtype: DType, thorough: bool = True) -> list[Case]:
     """The shapes asked for under every pattern of values; by default, the whole suite."""
     if request.sets_layout:
         shapes = request.shapes or (op.example_shape,)
         patterns = (fills.random, *op.patterns)
         return [request.case(op, shape, fill) for shape in shapes for fill in patterns]
+    if not thorough:
+        return list(op.cases)
     switches = {
         width
         for implementation in request.implementations
         for width in implementation.switch_widths(op, dtype)
     }
-    # Ragged and aligned on the near side of each switch, and the first width beyond it.
+    # Two widths on the near side of each switch, so that one is ragged, and the first beyond it.
     beside = [Case((3, width + step)) for width in sorted(switches) for step in (-1, 0, 1)]
     return [*op.cases, *beside]
 
@@ -106,10 +109,10 @@ class _OperationCheck:
         report.results += self.results.values()
         report.agreement += self.pairs
 
-    def run(self) -> None:
+    def run(self, thorough: bool) -> None:
         request = self.request
         for dtype in self.dtypes:
-            cases = cases_for(request, self.op, dtype)
+            cases = cases_for(request, self.op, dtype, thorough)
             for number, case in enumerate(cases, 1):
                 request.progress(f"checking {self.op.name} in {dtype}: {number}/{len(cases)}")
                 self._run_case(case, dtype)

@@ -55,7 +55,7 @@ def _compare_one(request: Request, report: CompareReport) -> None:
     else:
         report.bench.results += bench(to_measure).results
 
-    checked = check(quick)
+    checked = check(quick, thorough=False)
     report.check.results += checked.results
     report.check.agreement += checked.agreement
 

@@ -232,8 +232,10 @@ def test_matrix_loads_and_stores(direction, transposed, target):
     set_up = """__shared__ __align__(16) int tile[64];
         int t = threadIdx.x, row = __cvta_generic_to_shared(tile + t % 16 * 4);"""
     load = f"""tile[t] = x[t]; tile[t + 32] = x[t + 32]; __syncwarp();
-        asm volatile("{form} {{%0, %1}}, [%2];" : "=r"(out[t]), "=r"(out[t + 32]) : "r"(row) : "memory");"""
-    store = f"""asm volatile("{form} [%2], {{%0, %1}};" :: "r"(x[t]), "r"(x[t + 32]), "r"(row) : "memory");
+        asm volatile("{form} {{%0, %1}}, [%2];"
+            : "=r"(out[t]), "=r"(out[t + 32]) : "r"(row) : "memory");"""
+    store = f"""asm volatile("{form} [%2], {{%0, %1}};"
+            :: "r"(x[t]), "r"(x[t + 32]), "r"(row) : "memory");
         __syncwarp(); out[t] = tile[t]; out[t + 32] = tile[t + 32];"""
     x = torch.arange(128, dtype=torch.int16, device=target.device).view(2, 8, 8)
     out = torch.zeros_like(x)

@@ -161,7 +161,9 @@ def test_what_is_unknown_is_named(instruction, message):
 @pytest.mark.parametrize(("stride", "sectors"), [(1, 8), (2, 16), (8, 64), (0, 2)])
 def test_counted_cost(stride, sectors, sim):
     """Two warps load 64 floats; one thread stores one."""
-    body = "float v = ((volatile float*)x)[threadIdx.x * stride]; __syncthreads(); if (threadIdx.x == 0) *out = v;"
+    body = """float v = ((volatile float*)x)[threadIdx.x * stride];
+        __syncthreads();
+        if (threadIdx.x == 0) *out = v;"""
     with sim.running(tracing=True) as launches:
         kernel("float* x, float* out, int stride", body)[1, 64](
             torch.ones(512), torch.ones(1), stride

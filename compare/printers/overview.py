@@ -9,7 +9,9 @@ _MOST_RUNS = 10
 
 
 def sections(report: CompareReport, simulated: bool) -> list[Section]:
+    notes = list(report.notes)
     if len({result.op for result in report.check.results}) > 1:
+        notes.append("Name one operation to see its index map.")
         found = _summary(report, simulated)
     else:
         found = [
@@ -21,7 +23,8 @@ def sections(report: CompareReport, simulated: bool) -> list[Section]:
     for section in found:
         section.notes = [note for note in section.notes if note not in said]
         said.update(section.notes)
-    return [*found, Section(None, notes=report.notes)] if report.notes else found
+    hint = "`abreast check` runs every dtype and edge case."
+    return [*found, Section(None, notes=[*notes, hint])]
 
 
 def _summary(report: CompareReport, simulated: bool) -> list[Section]:
@@ -39,9 +42,8 @@ def _summary(report: CompareReport, simulated: bool) -> list[Section]:
         check.problems(report.check),
         numeric=["cases"],
     )
-    closing = Section(None, notes=["For index maps and detail, name one: abreast compare softmax"])
     if not report.bench.results:
-        return [verdicts, closing]
+        return [verdicts]
 
     measured = grouped(report.bench.results, lambda result: (result.op, bench.what_ran(result)))
     names = [result.impl for result in measured[0]]
@@ -54,7 +56,7 @@ def _summary(report: CompareReport, simulated: bool) -> list[Section]:
         [*bench.problems(report.bench.results), *([bench.NEEDS_GPU] if simulated else [])],
         numeric=names,
     )
-    return [verdicts, figures, closing]
+    return [verdicts, figures]
 
 
 def _figure(result: BenchResult) -> str:

@@ -1,0 +1,36 @@
+"""The manual's examples run, and print what it says they print."""
+
+import re
+import shlex
+
+import pytest
+from helpers import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(block, id=page.name)
+        for page in PAGES
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_run(code):
+    assert "assert" in code, "an example should check its own result"
+    exec(code, {})
+
+
+@pytest.mark.parametrize("session", blocks("console"))
+def test_console_examples_print_what_is_shown(session, cli, monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
+    command, _, shown = session.partition("\n")
+    assert cli(*shlex.split(command.removeprefix("$ abreast ")))[1] == shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
