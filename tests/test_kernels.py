@@ -20,10 +20,20 @@ each_row_op = pytest.mark.parametrize("op", [name for name, op in OPERATIONS.ite
 @each_op
 @each_dtype
 def test_every_case(op, dtype, target):
-    backends = KERNEL_BACKENDS if target.is_simulated else [*KERNEL_BACKENDS, "cupy", "torch"]
+    backends = KERNEL_BACKENDS if target.is_simulated else [*KERNEL_BACKENDS, "cupy"]
     if not target.arch.supports(DTYPES[dtype]):
         pytest.skip(f"{target.arch.name} has no {dtype}")
     assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype])))
+
+
+@pytest.mark.gpu
+@each_op
+def test_torchs_own_kernels_pass(op, gpu):
+    """But for one true miss: its fma stores a*x as float16, which underflows and overflows."""
+    (result,) = check(request_for(op, ["torch"], gpu)).results
+    misses = {(fault.case, fault.dtype) for fault in result.faults}
+    assert misses == ({("4097, extremes", "float16")} if op == "fma" else set())
+    assert result.passed == result.cases - len(misses)
 
 
 @each_op

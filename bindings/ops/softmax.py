@@ -32,7 +32,9 @@ def tuned(problem: Problem, *, packs: int = plan.PACKS_PER_THREAD) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("softmax_staged", problem))
     if problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES:
-        size = plan.team_size(problem, packs, largest=1024)
+        # Two blocks of 512 share a multiprocessor, so one computes while the other loads.
+        fits_512 = problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES // 2
+        size = plan.team_size(problem, packs, largest=512 if fits_512 else 1024)
         held = next_power_of_2(ceil_div(problem.width // problem.pack_size, size))
         return plan.single(plan.teams(problem.kernel("softmax_team", held), problem, size))
     chunks = plan.Chunks.of(problem)
