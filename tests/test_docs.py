@@ -27,7 +27,9 @@ def test_python_examples_run(code):
 def test_console_examples_print_what_is_shown(session, cli, monkeypatch):
     monkeypatch.chdir(CHECKOUT)
     command, _, shown = session.partition("\n")
-    assert cli(*shlex.split(command.removeprefix("$ abreast ")))[1] == shown
+    printed = cli(*shlex.split(command.removeprefix("$ abreast ")))[1]
+    triton_counts = re.compile(r"^  triton[ \d,]+$", re.MULTILINE)  # vary with its version
+    assert triton_counts.sub("", printed) == triton_counts.sub("", shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
