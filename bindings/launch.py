@@ -26,6 +26,7 @@ class Launch:
     block: Dim3
     shared_bytes: int  # dynamic shared memory
     arguments: dict[str, Argument]  # by parameter name, in order
+    compiler_managed: bool = False  # Triton, not the author, lays out threads and shared memory
 
     def __post_init__(self) -> None:
         for what, sizes, limits in (

@@ -11,8 +11,9 @@ from .. import simulator
 from .architectures import DEFAULT_ARCHITECTURE, Architecture, parse_architecture
 from .errors import LimitExceeded
 from .launch import Launch
-from .tensors import as_bits
+from .tensors import as_bits, unwritten_mark
 from .triton_driver import routing_triton
+from .triton_hooks import Autotuning, choosing_configs
 
 MAX_THREADS = 2**24  # in one launch; more would take minutes
 
@@ -27,7 +28,12 @@ class TracedLaunch:
 class Simulation:
     arch: Architecture
     tracing: bool = False
+    autotuning: Autotuning = field(default_factory=Autotuning)
+    patience: float = math.inf
+    collects: bool = False  # list races and the like below, rather than raise the first
     traced: list[TracedLaunch] = field(default_factory=list)
+    faults: list[simulator.Fault] = field(default_factory=list)
+    warnings: list[simulator.Fault] = field(default_factory=list)
 
     def run(self, launch: Launch) -> None:
         if launch.shared_bytes > self.arch.max_shared_bytes:
@@ -45,9 +51,15 @@ class Simulation:
             for name, value in launch.arguments.items()
         ]
         trace = simulator.Trace() if self.tracing else None
-        simulator.run(
-            launch.kernel, launch.grid, launch.block, arguments, launch.shared_bytes, trace
+        findings = simulator.run(
+            *(launch.kernel, launch.grid, launch.block, arguments, launch.shared_bytes, trace),
+            compiler_managed=launch.compiler_managed,
+            patience=self.patience,
         )
+        self.faults += findings.faults
+        self.warnings += findings.warnings
+        if findings.faults and not self.collects:
+            raise findings.faults[0]
         if trace is not None:
             self.traced.append(TracedLaunch(launch, trace))
 
@@ -55,7 +67,7 @@ class Simulation:
     def active(self) -> Iterator["Simulation"]:
         _stack.append(self)
         try:
-            with routing_triton(self.arch, self.run):
+            with routing_triton(self.arch, self.run), choosing_configs(self.autotuning):
                 yield self
         finally:
             _stack.pop()
@@ -82,4 +94,4 @@ def simulate(arch: str = DEFAULT_ARCHITECTURE.name) -> Iterator[None]:
 def _as_buffer(name: str, tensor: torch.Tensor) -> simulator.Buffer:
     if tensor.device.type != "cpu":
         raise ValueError(f"{name} is on {tensor.device}, but the simulator takes CPU tensors")
-    return simulator.Buffer(name, as_bits(tensor).numpy())
+    return simulator.Buffer(name, as_bits(tensor).numpy(), unwritten_mark(tensor))

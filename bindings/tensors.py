@@ -10,12 +10,21 @@ TORCH_DTYPES: dict[DType, torch.dtype] = {
 }
 REFERENCE_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
 
+# By element size: NaNs with a payload that neither a GPU nor a CPU's vector code produces.
+POISON = {2: 0x7FDA, 4: 0x7FDA5A5A, 8: 0x7FFA5A5A5A5A5A5A}
+
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """The same memory as integers, under which NaN equals itself."""
     return tensor.detach().view(_INTEGERS[tensor.element_size()])
+
+
+def unwritten_mark(tensor: torch.Tensor) -> int | None:
+    """The bits that the checker leaves in unwritten memory, if the dtype has room for them."""
+    has_room = tensor.is_floating_point() or tensor.dtype in (torch.int32, torch.int64)
+    return POISON.get(tensor.element_size()) if has_room else None
 
 
 def to_numpy(tensor: torch.Tensor) -> Array:

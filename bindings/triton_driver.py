@@ -91,7 +91,8 @@ class _Launcher:
             for (name, type_, value), parameter in zip(passed, kernel.parameters, strict=True)
         }
         block = (32 * metadata.num_warps, 1, 1)
-        driver.run(Launch(metadata.name, kernel, (x, y, z), block, metadata.shared, arguments))
+        geometry = (x, y, z), block, metadata.shared
+        driver.run(Launch(metadata.name, kernel, *geometry, arguments, compiler_managed=True))
 
 
 @cache

@@ -1,7 +1,7 @@
 """A SIMT machine in NumPy: PTX in; memory effects, a trace and faults out."""
 
 from .buffers import Buffer
-from .errors import Fault, UnsupportedPtx
+from .errors import Fault, TooSlow, UnsupportedPtx
 from .machine import run
 from .parser import parse
 from .program import Kernel, SourceLine, Variable
@@ -16,6 +16,7 @@ __all__ = [
     "Fault",
     "Kernel",
     "SourceLine",
+    "TooSlow",
     "Trace",
     "UnsupportedPtx",
     "Variable",

@@ -15,6 +15,18 @@ class Buffer:
 
     name: str
     array: Array  # any dtype, any non-negative strides; stores change it in place
+    unwritten: int | None = None  # the value that marks an element as never written
+
+    @cached_property
+    def has_unwritten(self) -> bool:
+        return self.unwritten is not None and bool((self.array == self.unwritten).any())
+
+    def is_unwritten(self, offsets: Array) -> Array:
+        """Whether the elements at these byte offsets hold that mark."""
+        if not self.has_unwritten:
+            return np.zeros(len(offsets), np.bool_)
+        elements = self.bytes.view(self.array.dtype)
+        return np.asarray(elements[offsets // self.array.itemsize] == self.unwritten)
 
     @property
     def host_address(self) -> int:

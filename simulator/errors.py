@@ -1,10 +1,14 @@
-"""The two ways in which a simulation stops early."""
+"""The ways in which a simulation stops early."""
 
 from .program import SourceLine
 
 
 class UnsupportedPtx(Exception):
     """The simulator cannot run this kernel. That says nothing about whether the kernel is right."""
+
+
+class TooSlow(Exception):
+    """The kernel is making progress, but the caller will not wait for it."""
 
 
 class Fault(Exception):

@@ -6,6 +6,7 @@ them, the group at the lowest instruction goes first, which brings the groups ba
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from . import instructions  # noqa: F401 (fills the table of opcodes)
 from .buffers import Buffer
 from .decoder import Jump, Rendezvous, Step, decode
-from .errors import Fault
+from .errors import Fault, TooSlow
+from .hazards import Hazards
 from .memory import Argument, Memory
 from .program import Kernel
 from .state import State
@@ -24,11 +26,20 @@ from .types import Array
 # Enough lanes to hide Python's cost per instruction, and few enough to stay in the CPU's cache.
 BATCH_LANES = 16384
 
-# No loop over a kernel's arguments needs more steps than this, even in a single thread.
-BASE_BUDGET = 500_000
-BUDGET_PER_ELEMENT = 200
+# A loop is taken to be endless after this many steps that reach no new global memory...
+IDLE_BUDGET = 40_000
+# ...or after more than even a single thread could need for the kernel's arguments.
+BUDGET_PER_ELEMENT = 1000
 
 _decoded: WeakKeyDictionary[Kernel, dict[int, Step]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What went wrong without stopping the kernel. Races come first, since they cause the rest."""
+
+    faults: list[Fault]
+    warnings: list[Fault]
 
 
 def run(
@@ -38,30 +49,46 @@ def run(
     arguments: Sequence[Argument],
     shared_bytes: int = 0,
     trace: Trace | None = None,
-) -> None:
-    """Execute every thread. Stores change the buffers; a `trace` is filled in."""
+    *,
+    compiler_managed: bool = False,
+    patience: float = math.inf,
+) -> Findings:
+    """Execute every thread. Stores change the buffers; a `trace` is filled in.
+
+    `compiler_managed` says that a compiler, not the author, laid out shared memory and dealt
+    values to threads. After `patience` steps of a batch, TooSlow is raised.
+    """
     blocks = range(math.prod(grid))
     per_batch = max(BATCH_LANES // lanes_per_block(block), 1)
     elements = sum(argument.array.size for argument in arguments if isinstance(argument, Buffer))
+    hazards = Hazards(len(blocks), compiler_managed)
     with np.errstate(all="ignore"):
         for first in range(0, len(blocks), per_batch):
             threads = Threads(grid, block, blocks[first : first + per_batch])
-            state = State(threads, Memory(kernel, arguments, shared_bytes, threads), trace)
+            state = State(threads, Memory(kernel, arguments, shared_bytes, threads), hazards, trace)
+            hazards.start_batch(threads)
             try:
-                _Scheduler(kernel, state, BASE_BUDGET + BUDGET_PER_ELEMENT * elements).run()
+                _Scheduler(
+                    kernel, state, IDLE_BUDGET + BUDGET_PER_ELEMENT * elements, patience
+                ).run()
             except Fault as fault:
                 fault.source = state.source
                 raise
+    faults = sorted(hazards.found.values(), key=lambda fault: fault.kind != "race")
+    return Findings(faults, list(hazards.warnings.values()))
 
 
 class _Scheduler:
-    def __init__(self, kernel: Kernel, state: State, budget: int) -> None:
+    def __init__(self, kernel: Kernel, state: State, budget: int, patience: float) -> None:
         self.kernel = kernel
         self.steps = _decoded.setdefault(kernel, {})
         self.state = state
         self.threads = state.threads
         self.budget = budget
+        self.patience = patience
         self.executed = 0
+        self.progressed_at = 0
+        self.addresses: dict[int, int] = {}  # instruction -> where it last accessed global memory
         self.groups: dict[int, Array] = {0: self.threads.alive}  # instruction -> lanes at it
         self.stalled: set[int] = set()  # the groups that wait for other threads
 
@@ -83,11 +110,15 @@ class _Scheduler:
             if step is None:
                 step = self.steps[position] = decode(instruction, self.kernel)
             self._count(lanes)
+            doubts = self.threads.doubts
+            doubts.current = None
 
             enabled = lanes
             if guard := instruction.guard:
                 predicate = self.threads.storage(guard)
                 enabled = lanes & (~predicate if guard.negated else predicate)
+                if guard.name in doubts.registers:
+                    self.state.hazards.report_doubts(doubts.registers[guard.name][lanes])
             if isinstance(step, Jump | Rendezvous):
                 if guard:
                     self._join(position + 1, lanes & ~enabled)
@@ -99,6 +130,7 @@ class _Scheduler:
             if not guard or enabled.any():
                 self._activate(enabled)
                 step(self.state)
+                self._note_progress(position)
 
             position += 1
             if position in self.groups:
@@ -138,18 +170,20 @@ class _Scheduler:
         if self.state.trace is not None:
             self.state.trace.instructions += int(np.count_nonzero(warp_bits(lanes)))
         self.executed += 1
-        if self.executed > self.budget:
-            what = f"is still running after {self.budget} instructions"
-            raise self._fault("timeout", what, lanes)
+        if self.executed > min(self.budget, self.progressed_at + IDLE_BUDGET):
+            what = f"is still looping after {self.executed - 1:,} instructions, and getting nowhere"
+            raise self.state.fault("timeout", what, int(np.argmax(lanes)))
+        if self.executed > self.patience:
+            raise TooSlow(f"a thread runs more than {self.patience:,} instructions")
+
+    def _note_progress(self, position: int) -> None:
+        address, self.state.last_address = self.state.last_address, None
+        if address is not None and self.addresses.get(position) != address:
+            self.addresses[position], self.progressed_at = address, self.executed
 
     def _deadlock(self) -> Fault:
         position = min(self.groups)
         instruction = self.kernel.instructions[position]
         self.state.source = instruction.source
         what = f"waits at {instruction.name} for threads that are waiting somewhere else"
-        return self._fault("divergent-barrier", what, self.groups[position])
-
-    def _fault(self, kind: str, what: str, lanes: Array) -> Fault:
-        lane = np.argmax(lanes)
-        block, thread = int(self.threads.block[lane]), int(self.threads.thread[lane])
-        return Fault(kind, what, block=block, thread=thread)
+        return self.state.fault("divergent-barrier", what, int(np.argmax(self.groups[position])))

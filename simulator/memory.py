@@ -14,10 +14,10 @@ from .buffers import Buffer
 from .errors import Fault
 from .program import Kernel, Variable
 from .threads import Threads
-from .types import TYPES, Array
+from .types import Array
 
 # An address in a state space, plus the space's window, is a generic address.
-WINDOWS = {"global": 0, "shared": 1 << 60, "local": 2 << 60, "param": 3 << 60}
+WINDOWS = {"global": 0, "const": 0, "shared": 1 << 60, "local": 2 << 60, "param": 3 << 60}
 _SPACING = {"global": 1 << 44, "shared": 1 << 24, "local": 1 << 24, "param": 1 << 24}
 
 # A buffer keeps its host alignment up to this, since a compiler may have specialised on it.
@@ -49,6 +49,13 @@ class Touch:
     region: Region
     lanes: Array
     offsets: Array  # bytes from the region's base
+    positions: Array  # in the region's data, where each block or thread has its own copy
+    size: int
+
+
+def _padded(size: int) -> int:
+    """The distance between copies, which keeps each as aligned as the first."""
+    return -(-size // 16) * 16
 
 
 class Memory:
@@ -82,51 +89,38 @@ class Memory:
         copies = {"shared": self._threads.block_count, "local": self._threads.count}
         dynamic = None  # every `extern __shared__` array names the same memory
         for variable in variables:
-            if variable.space not in copies:
-                continue
+            size, itemsize = variable.size or shared_bytes, variable.itemsize
             if variable.size == 0 and dynamic:
-                self._symbols[variable.name] = dynamic
+                region = dynamic
+            elif variable.space in copies:
+                data = np.full(_padded(size) * copies[variable.space], _UNWRITTEN, np.uint8)
+                region = self._add(variable.source_name, variable.space, size, itemsize, data)
+                dynamic = dynamic if variable.size else region
+            elif variable.data is not None:
+                region = self._add(variable.source_name, "global", size, itemsize, variable.data)
+            else:
                 continue
-            size = variable.size or shared_bytes
-            data = np.full(size * copies[variable.space], _UNWRITTEN, np.uint8)
-            region = self._add(variable.name, variable.space, size, TYPES[variable.type].size, data)
             self._symbols[variable.name] = region
-            dynamic = dynamic if variable.size else region
 
     def address_of(self, symbol: str) -> int | None:
         """A variable's address within its own state space."""
         region = self._symbols.get(symbol)
         return region.base - WINDOWS[region.space] if region else None
 
-    def load(
-        self, space: str | None, lanes: Array, addresses: Array, size: int
-    ) -> tuple[Array, list[Touch]]:
-        values = np.empty(len(lanes), f"V{size}")
-        touches = []
-        for chosen, touch in self._resolve(space, lanes, addresses, size, "loads"):
-            values[chosen] = touch.region.window(size)[self._positions(touch)]
-            touches.append(touch)
-        return values, touches
+    def places(self, space: str | None, lanes: Array, addresses: Array, size: int) -> Array:
+        """Numbers that are equal where two lanes' addresses mean the same memory."""
+        places = np.empty(len(lanes), np.int64)
+        for chosen, touch in self.resolve(space, lanes, addresses, size, "updates"):
+            places[chosen] = self._regions.index(touch.region) << 48 | touch.positions
+        return places
 
-    def store(
-        self, space: str | None, lanes: Array, addresses: Array, values: Array
-    ) -> list[Touch]:
-        size = values.itemsize
-        touches = []
-        for chosen, touch in self._resolve(space, lanes, addresses, size, "stores"):
-            touch.region.window(size)[self._positions(touch)] = values[chosen]
-            touches.append(touch)
-        return touches
+    def _positions(self, region: Region, lanes: Array, offsets: Array) -> Array:
+        if region.space not in ("shared", "local"):
+            return offsets
+        copy = self._threads.slot[lanes] if region.space == "shared" else lanes
+        return np.asarray(offsets + copy * _padded(region.size))
 
-    def _positions(self, touch: Touch) -> Array:
-        """Where in the region's data each lane's own copy has these offsets."""
-        if touch.region.space == "shared":
-            return np.asarray(touch.offsets + self._threads.slot[touch.lanes] * touch.region.size)
-        if touch.region.space == "local":
-            return np.asarray(touch.offsets + touch.lanes * touch.region.size)
-        return touch.offsets
-
-    def _resolve(
+    def resolve(
         self, space: str | None, lanes: Array, addresses: Array, size: int, verb: str
     ) -> Iterator[tuple[slice | Array, Touch]]:
         """Split an instruction's accesses by region, and check each part."""
@@ -141,10 +135,11 @@ class Memory:
             region = self._regions[index - 1] if index else None
             offsets = generic[chosen] - (region.base if region else 0)
             wild = region is None or int(offsets[0]) >= _SPACING[region.space] // 2
-            if region is None or wild or space not in (None, region.space):
+            if region is None or wild or (space and WINDOWS[space] != WINDOWS[region.space]):
                 what = f"{verb} at {int(addresses[chosen][0]):#x}, which belongs to no tensor"
                 raise self._fault("out-of-bounds", what, int(lanes[chosen][0]))
-            touch = Touch(region, lanes[chosen], offsets)
+            positions = self._positions(region, lanes[chosen], offsets)
+            touch = Touch(region, lanes[chosen], offsets, positions, size)
             self._check(touch, size, verb)
             yield chosen, touch
 

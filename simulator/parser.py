@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import numpy as np
+
 from .errors import UnsupportedPtx
 from .program import (
     Address,
@@ -18,13 +20,13 @@ from .program import (
     Symbol,
     Variable,
 )
-from .types import TYPES
+from .types import TYPES, Array
 
 _NAME = r"[A-Za-z_$%][\w$]*"
 _COMMENT_OR_STRING = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*?)"', re.MULTILINE)
 _ENTRY = re.compile(rf"\.entry\s+({_NAME})\s*(?:\((.*?)\))?[^{{;]*\{{", re.DOTALL)
-_MODULE_VARIABLE = re.compile(r"^(?:\.\w+\s+)?(\.(?:shared|global|const)\b[^;]*);", re.MULTILINE)
+_MODULE_VARIABLE = re.compile(r"^(?:\.\w+ +)?(\.(?:shared|global|const)\b[^;]*);", re.MULTILINE)
 _STATEMENT = re.compile(
     rf"\s*(?:(?P<brace>[{{}}])|(?P<loc>\.loc\b[^\n]*)|(?P<label>{_NAME})\s*:(?!:)|(?P<text>[^;]*);)"
 )
@@ -65,7 +67,18 @@ def _parse_variable(text: str) -> Variable:
     # After .ptr, an alignment describes the memory pointed to rather than the variable.
     stated = re.search(r"\.align\s+(\d+)", attributes.partition(".ptr")[0])
     alignment = int(stated[1]) if stated else item
-    return Variable(name, space, type_names[0], item * count, alignment, bool(dimensions))
+    data = _initial_data(text, item, count) if space in ("global", "const") else None
+    return Variable(name, space, type_names[0], item * count, alignment, bool(dimensions), data)
+
+
+def _initial_data(declaration: str, itemsize: int, count: int) -> Array | None:
+    """None if the initialiser holds anything but plain numbers, such as an address."""
+    words = re.findall(r"[^\s{},]+", declaration.partition("=")[2])
+    if len(words) > count or not all(re.fullmatch(r"-?\d\w*", word) for word in words):
+        return None
+    values = np.zeros(count, f"u{itemsize}")
+    values[: len(words)] = [int(_parse_number(word).value) % 256**itemsize for word in words]
+    return values.view(np.uint8)
 
 
 def _parse_number(text: str) -> Number:

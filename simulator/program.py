@@ -1,7 +1,10 @@
 """A parsed PTX kernel."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from .types import TYPES, Array
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Instruction:
         return ".".join((self.opcode, *self.modifiers))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variable:
     """A parameter, or storage declared in a state space."""
 
@@ -72,6 +75,21 @@ class Variable:
     size: int  # in bytes; 0 for dynamic shared memory
     alignment: int
     is_array: bool
+    data: Array | None = None  # of a global or constant variable, which outlives a launch
+
+    @property
+    def itemsize(self) -> int:
+        """An array is declared as bytes; its alignment is the best clue to its elements."""
+        return min(self.alignment, 4) if self.type == "b8" else TYPES[self.type].size
+
+    @property
+    def source_name(self) -> str:
+        """The last identifier of a mangled name: `tree` for `_ZZ6kernelPfE4tree`."""
+        for found in reversed(list(re.finditer(r"E(\d+)", self.name))):
+            identifier = self.name[found.end() :]
+            if self.name.startswith("_Z") and len(identifier) >= int(found[1]):
+                return identifier[: int(found[1])]
+        return "a local array" if self.space == "local" else self.name
 
 
 @dataclass(eq=False)

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from .errors import Fault
+from .hazards import Hazards
 from .memory import Memory, Touch
 from .program import SourceLine
 from .threads import Threads
@@ -13,23 +17,55 @@ from .types import Array
 class State:
     threads: Threads
     memory: Memory
+    hazards: Hazards
     trace: Trace | None
     source: SourceLine | None = None  # of the instruction being executed
+    last_address: int | None = None  # that it accessed in global memory
 
-    def load(self, space: str | None, lanes: Array, addresses: Array, size: int) -> Array:
-        """`size` raw bytes for each lane. With no `space`, the addresses are generic."""
-        values, touches = self.memory.load(space, lanes, addresses, size)
-        self._record("load", touches, size)
-        return values
+    def load(
+        self, space: str | None, lanes: Array, addresses: Array, size: int, atomic: bool = False
+    ) -> tuple[Array, Array | None]:
+        """`size` raw bytes for each lane, and any doubts about each of those bytes.
 
-    def store(self, space: str | None, lanes: Array, addresses: Array, values: Array) -> None:
-        self._record("store", self.memory.store(space, lanes, addresses, values), values.itemsize)
+        With no `space`, the addresses are generic.
+        """
+        values, doubts = np.empty(len(lanes), f"V{size}"), None
+        for chosen, touch in self.memory.resolve(space, lanes, addresses, size, "loads"):
+            values[chosen] = touch.region.window(size)[touch.positions]
+            self._note("load", touch, atomic)
+            if (new := self.hazards.on_load(touch, self.source, atomic)) is not None:
+                doubts = np.zeros((len(lanes), size), np.int64) if doubts is None else doubts
+                doubts[chosen] = new
+        return values, doubts
 
-    def _record(self, kind: Direction, touches: list[Touch], size: int) -> None:
-        if self.trace is None:
+    def store(
+        self, space: str | None, lanes: Array, addresses: Array, values: Array, atomic: bool = False
+    ) -> None:
+        size, current = values.itemsize, self.threads.doubts.current
+        if current is not None and len(current) != len(lanes):
+            current = None  # stmatrix, whose lanes store each other's values
+        for chosen, touch in self.memory.resolve(space, lanes, addresses, size, "stores"):
+            window = touch.region.window(size)
+            before = window[touch.positions]
+            window[touch.positions] = values[chosen]
+            doubts = None if current is None else current[chosen]
+            self.hazards.on_store(touch, self.source, before, values[chosen], doubts, atomic)
+            self._note("store", touch, atomic)
+
+    def _note(self, kind: Direction, touch: Touch, atomic: bool) -> None:
+        buffer = touch.region.buffer
+        if buffer is None:
             return
-        for touch in touches:
-            if buffer := touch.region.buffer:
-                owners = self.threads.block[touch.lanes], self.threads.thread[touch.lanes]
-                access = Access(kind, buffer, size, self.source, touch.offsets, *owners)
-                self.trace.accesses.append(access)
+        self.last_address = touch.region.base + int(touch.offsets[0])
+        if atomic:
+            self.hazards.ordering.used_atomic(touch.lanes)
+        if self.trace is not None:
+            owners = self.threads.block[touch.lanes], self.threads.thread[touch.lanes]
+            access = Access(kind, buffer, touch.size, self.source, touch.offsets, *owners)
+            self.trace.accesses.append(access)
+
+    def fault(self, kind: str, what: str, lane: int) -> Fault:
+        block, thread = int(self.threads.block[lane]), int(self.threads.thread[lane])
+        fault = Fault(kind, what, block=block, thread=thread)
+        fault.source = self.source
+        return fault

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .doubts import Doubts
 from .program import Register
 from .types import Array, raw
 
@@ -33,6 +34,7 @@ class Threads:
         self.block = self.slot + blocks.start
         self.alive = self.thread < math.prod(block)
         self._registers: dict[str, Array] = {}
+        self.doubts = Doubts(self.count)
         self.activate(self.alive)
 
     def activate(self, mask: Array) -> None:
@@ -53,9 +55,11 @@ class Threads:
         return values
 
     def read(self, register: Register) -> Array:
+        self.doubts.on_read(register.name, self._active)
         return self.storage(register)[self._active]
 
     def write(self, register: Register, values: Array) -> None:
+        self.doubts.on_write(register.name, self._active)
         self.storage(register)[self._active] = values
 
     def special(self, name: str) -> Array | None:
@@ -70,6 +74,10 @@ class Threads:
             return np.asarray(linear // math.prod(dim[:axis]) % dim[axis])
         if name == "%laneid":
             return self.lanes % WARP_SIZE
+        if name.startswith("%lanemask_"):
+            own = 1 << self.lanes % WARP_SIZE
+            masks = {"eq": own, "lt": own - 1, "le": 2 * own - 1, "gt": -2 * own, "ge": -own}
+            return masks.get(name.removeprefix("%lanemask_"))
         if name == "%warpid":
             return np.asarray(self.thread[self._active] // WARP_SIZE)
         if name == "WARP_SZ":

@@ -132,7 +132,7 @@ def test_threads_at_different_barriers():
 
 
 def test_an_endless_loop(monkeypatch):
-    monkeypatch.setattr(machine, "BASE_BUDGET", 1000)
+    monkeypatch.setattr(machine, "IDLE_BUDGET", 1000)
     assert fault_of("while (*(volatile float*)x == 0) {}", torch.zeros(1)).kind == "timeout"
 
 

@@ -118,16 +118,27 @@ def count_ones(d: Decoder) -> Action:
     return d.compute(np.bitwise_count, U32, d.type())
 
 
+def _bit_length(a: Array) -> Array:
+    for distance in (1, 2, 4, 8, 16, 32):
+        a = a | a >> distance  # set every bit below the highest
+    return np.asarray(np.bitwise_count(a), np.int32)
+
+
 @defines("clz")
 def count_leading_zeros(d: Decoder) -> Action:
     type_ = d.type()
+    return d.compute(lambda a: type_.bits - _bit_length(a), U32, type_)
 
-    def count(a: Array) -> Array:
-        for distance in (1, 2, 4, 8, 16, 32):
-            a = a | a >> distance  # set every bit below the highest
-        return np.asarray(type_.bits - np.bitwise_count(a))
 
-    return d.compute(count, U32, type_)
+@defines("bfind")
+def find_highest_bit(d: Decoder) -> Action:
+    as_shift, type_ = d.take("shiftamt"), d.type()
+
+    def find(a: Array) -> Array:
+        length = _bit_length(np.where(a < 0, ~a, a))
+        return np.where(length == 0, -1, type_.bits - length if as_shift else length - 1)
+
+    return d.compute(find, U32, type_)
 
 
 @defines("brev")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..decoder import Action, Decoder, defines, items
+from ..doubts import TRUSTED
 from ..rounding import flush_subnormals
 from ..state import State
 from ..types import PRED, Array
@@ -68,8 +69,44 @@ def set_predicate(d: Decoder) -> Action:
 @defines("selp")
 def select(d: Decoder) -> Action:
     type_ = d.type()
+    d.expect_operands(4)
+    write, read_choice = d.writer(d.operands[0], type_), d.reader(d.operands[3], PRED)
+    readers = [d.reader(operand, type_) for operand in d.operands[1:3]]
 
-    def choose(a: Array, b: Array, takes_a: Array) -> Array:
-        return np.where(takes_a, a, b)
+    def execute(state: State) -> None:
+        doubts = state.threads.doubts
+        (a, about_a), (b, about_b) = [(read(state), doubts.take()) for read in readers]
+        takes_a = read_choice(state)
+        if about_a is not None or about_b is not None:  # only the chosen value's doubts pass on
+            both = [TRUSTED if about is None else about for about in (about_a, about_b)]
+            doubts.add(np.where(takes_a, both[0], both[1]))
+        write(state, np.where(takes_a, a, b))
 
-    return d.compute(choose, type_, type_, type_, PRED)
+    return execute
+
+
+_CLASSES: dict[str, Callable[[Array], Array]] = {
+    "finite": np.isfinite,
+    "infinite": np.isinf,
+    "notanumber": np.isnan,
+    "number": lambda a: ~np.isnan(a),
+}
+
+
+@defines("testp")
+def test_class(d: Decoder) -> Action:
+    return d.compute(_CLASSES[d.require(*_CLASSES)], PRED, d.type())
+
+
+@defines("set")
+def set_value(d: Decoder) -> Action:
+    """A comparison whose result is 1.0 or all ones."""
+    test, result, source = _test(d), d.type(), d.type()
+
+    def compare(a: Array, b: Array) -> Array:
+        holds = test(a, b)
+        if result.is_float:
+            return holds.astype(np.float32)
+        return (-holds.astype(f"i{result.size // source.count}")).ravel().view(result.element)
+
+    return d.compute(compare, result, source, source)

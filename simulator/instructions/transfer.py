@@ -4,12 +4,16 @@ import numpy as np
 
 from ..decoder import Action, Decoder, defines, items
 from ..memory import WINDOWS
+from ..program import Address, Operand, Symbol
 from ..state import State
 from ..types import Array, Type, raw
 
-# Hints to caches and orderings, which mean nothing where every access completes at once.
+ORDERINGS = ("relaxed", "acquire", "release", "acq_rel")
+SCOPES = ("cta", "gpu", "sys")
+
+# Hints to caches, which the simulator does not have.
 _HINTS = (
-    *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak", "volatile"),
+    *("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak"),
     *(f"L1::{hint}" for hint in ("evict_normal", "evict_first", "evict_last", "no_allocate")),
     *(f"L2::{hint}" for hint in ("64B", "128B", "256B")),
 )
@@ -50,9 +54,13 @@ class _Scatter:
         self.type = type_
         self.size = len(self.writers) * type_.size
 
-    def __call__(self, state: State, data: Array) -> None:
+    def __call__(self, state: State, data: Array, doubts: Array | None = None) -> None:
         values = data.view(self.type.element).reshape(-1, len(self.writers))
+        about_address = state.threads.doubts.current
         for column, write in enumerate(self.writers):
+            if doubts is not None:
+                state.threads.doubts.current = about_address
+                state.threads.doubts.add(np.split(doubts, len(self.writers), axis=1)[column].max(1))
             write(state, values[:, column])
 
 
@@ -62,31 +70,52 @@ def state_space(d: Decoder) -> str | None:
     return name.partition("::")[0] if name else None
 
 
-def _access(d: Decoder) -> tuple[str | None, Type]:
-    d.ignore(*_HINTS, "v2", "v4", "v8")  # the operand shows a vector's length
-    space, type_ = state_space(d), d.type()
+def drop_cache_policy(d: Decoder) -> None:
+    if d.take("L2::cache_hint"):
+        d.operands = d.operands[:-1]
+
+
+def _access(d: Decoder) -> tuple[str | None, Type, bool]:
+    """The state space, the type, and whether other threads are meant to use the place at once."""
+    d.ignore(*_HINTS, *SCOPES, "v2", "v4", "v8")  # the operand shows a vector's length
+    drop_cache_policy(d)
+    space, type_, ordering = state_space(d), d.type(), d.take(*ORDERINGS, "volatile")
     d.expect_operands(2)
-    return space, type_ if type_.count == 1 else raw(type_.bits)
+    # In shared memory, volatile is how old code did without __syncwarp, and no longer enough.
+    atomic = ordering is not None and (ordering, space) != ("volatile", "shared")
+    return space, type_ if type_.count == 1 else raw(type_.bits), atomic
 
 
 @defines("ld")
 def load(d: Decoder) -> Action:
-    space, type_ = _access(d)
+    space, type_, atomic = _access(d)
     scatter, address = _Scatter(d, 0, type_), d.address(d.operands[1])
+    if space == "param" and _belongs_to_a_call(d.operands[1]):
+        return lambda state: scatter(state, np.zeros(1, f"V{scatter.size}"))
 
     def execute(state: State) -> None:
         lanes, addresses = state.threads.lanes, address(state)
         if space == "param" and (addresses == addresses[0]).all():
             lanes, addresses = lanes[:1], addresses[:1]
-        scatter(state, state.load(space, lanes, addresses, scatter.size))
+        scatter(state, *state.load(space, lanes, addresses, scatter.size, atomic))
 
     return execute
 
 
+def _belongs_to_a_call(address: Operand) -> bool:
+    """A call's result. Only printf returns here, and nothing needs its count."""
+    base = address.base if isinstance(address, Address) else None
+    return isinstance(base, Symbol) and base.name.startswith("retval")
+
+
 @defines("st")
 def store(d: Decoder) -> Action:
-    space, type_ = _access(d)
+    space, type_, atomic = _access(d)
     if space == "param":
-        raise d.unsupported("function call that begins with")
+        return lambda state: None  # an argument of the call that follows
     address, gather = d.address(d.operands[0]), _Gather(d, 1, type_)
-    return lambda state: state.store(space, state.threads.lanes, address(state), gather(state))
+
+    def execute(state: State) -> None:
+        state.store(space, state.threads.lanes, address(state), gather(state), atomic)
+
+    return execute

@@ -1,8 +1,11 @@
 """Instructions that a warp executes together."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..decoder import Action, Decoder, Rendezvous, defines, each_lane, items
+from ..errors import Fault
 from ..program import Number, Operand
 from ..state import State
 from ..threads import WARP_SIZE, warp_bits
@@ -23,7 +26,11 @@ def among_members(d: Decoder, member_mask: Operand, action: Action) -> Rendezvou
         result[threads.lanes] = missing & members(state) == 0
         return result
 
-    return Rendezvous(ready, action)
+    def execute(state: State) -> None:
+        state.hazards.ordering.met_in_warp(members(state))
+        action(state)
+
+    return Rendezvous(ready, execute)
 
 
 def _across_batch(state: State, values: Array) -> Array:
@@ -55,7 +62,18 @@ def shuffle(d: Decoder) -> Rendezvous:
             partner = {"up": np.subtract, "down": np.add, "bfly": np.bitwise_xor}[mode](lane, step)
         valid = partner >= limit if mode == "up" else partner <= limit
         source = np.where(valid, lanes - lane + partner, lanes)
-        write(state, _across_batch(state, read_value(state))[source])
+        values, doubts = _across_batch(state, read_value(state)), state.threads.doubts
+        if (own := doubts.take()) is not None:
+            doubts.add(_across_batch(state, own)[source])
+        if (absent := ~state.threads.mask[source]).any():
+            at = replace(state)  # the line that it has reached now
+
+            def describe(entry: int) -> Fault:
+                what = f"shuffles a value from lane {partner[entry]}, which takes no part"
+                return at.fault("uninitialized-read", what, lanes[entry])
+
+            doubts.add(doubts.raise_for(absent, describe))
+        write(state, values[source])
         for write_flag in flag_writers:
             write_flag(state, valid)
 
@@ -76,6 +94,38 @@ def vote(d: Decoder) -> Rendezvous:
         ayes = warp_bits(_across_batch(state, read_vote(state)))[warp] & voters
         results = {"ballot": ayes, "any": ayes != 0, "all": ayes == voters}
         write(state, results["all"] | ~results["any"] if mode == "uni" else results[mode])
+
+    return among_members(d, d.operands[2], execute)
+
+
+_REDUCTIONS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+@defines("redux", only="integer")
+def reduce_across_warp(d: Decoder) -> Rendezvous:
+    d.require("sync")
+    combine, type_ = _REDUCTIONS[d.require(*_REDUCTIONS)], d.type()
+    d.expect_operands(3)
+    write, read = d.writer(d.operands[0], type_), d.reader(d.operands[1], type_)
+    read_members = d.reader(d.operands[2], U32)
+
+    def execute(state: State) -> None:
+        # The lanes of one warp that name the same members form a team.
+        team = state.threads.lanes // WARP_SIZE << 32 | read_members(state)
+        order = np.argsort(team, kind="stable")
+        teams, starts = np.unique(team[order], return_index=True)
+        own_team = np.searchsorted(teams, team)
+        totals = combine.reduceat(each_lane(state, read(state))[order], starts)
+        if (doubts := state.threads.doubts.take()) is not None:
+            state.threads.doubts.add(np.maximum.reduceat(doubts[order], starts)[own_team])
+        write(state, totals[own_team])
 
     return among_members(d, d.operands[2], execute)
 
@@ -113,7 +163,7 @@ def load_matrices(d: Decoder) -> Rendezvous:
 
     def execute(state: State) -> None:
         owners = _row_owners(d, state, count)
-        rows = state.load(space, state.threads.lanes[owners], address(state)[owners], 16)
+        rows, _ = state.load(space, state.threads.lanes[owners], address(state)[owners], 16)
         matrices = rows.view(np.uint16).reshape(-1, count, 8, 8)
         matrices = matrices.swapaxes(2, 3) if transposed else matrices
         for index, write in enumerate(writers):

@@ -1,0 +1,120 @@
+"""Races, unwritten memory and skipped barriers: found when real, and only then."""
+
+import pytest
+import torch
+from helpers import kernel
+
+import abreast
+from abreast import simulator
+from abreast.bindings.simulation import Simulation
+from abreast.bindings.tensors import POISON, as_bits
+
+SET_UP = "__shared__ float s[64]; int t = threadIdx.x, b = blockIdx.x; float v = x[t];"
+
+
+def run(body, sim, blocks=1):
+    """64 threads a block; x holds distinct values, `fresh` is unwritten, `count` is zero."""
+    x, out, fresh = torch.arange(1.0, 65), torch.zeros(128), torch.empty(128)
+    as_bits(fresh).fill_(POISON[4])
+    launch = kernel("float* x, float* out, float* fresh, int* count", f"{SET_UP} {body}")
+    with Simulation(sim.arch, collects=True).active() as simulation:
+        launch[blocks, 64](x, out, fresh, torch.zeros(1, dtype=torch.int32))
+    return simulation
+
+
+@pytest.mark.parametrize(
+    ("body", "blocks", "words"),
+    [
+        ("s[t] = v; out[t] = s[63 - t];", 1, "reads s[63], which thread 63 wrote"),
+        ("s[t] = v; __syncwarp(); out[t] = s[t ^ 32];", 1, "reads s[32], which thread 32 wrote"),
+        ("volatile float* w = s; w[t] = v; out[t] = w[t ^ 1];", 1, "thread 1 wrote"),
+        (
+            "s[t] = v; __syncwarp(t % 32 < 16 ? 0xffff : 0xffff0000); out[t] = s[t ^ 16];",
+            1,
+            "thread 16 wrote",
+        ),
+        (
+            "s[t] = v; __syncthreads(); v = s[63 - t]; s[t] = -v; __syncthreads(); out[t] = s[0];",
+            1,
+            "writes s[0], which thread 63 read",
+        ),
+        ("s[t / 2] = v; __syncthreads(); out[t] = s[0];", 1, "which thread 1 also wrote"),
+        (
+            "((char*)s)[t] = 1; s[40] = 0; out[t] = ((volatile char*)s)[63 - t];",
+            1,
+            "thread 63 wrote",
+        ),
+        ("out[t] = v + b;", 2, "writes out[0], which thread 0 of block 1 also wrote"),
+        ("if (t == 0) out[0] += 1 + b;", 300, "out[0]"),  # in different batches, too
+        ("out[64 * b + t] = v; __syncthreads(); x[t] = out[64 * (1 - b) + t] + b;", 2, "of block"),
+    ],
+)
+def test_races(body, blocks, words, sim):
+    fault = run(body, sim, blocks).faults[0]
+    assert (fault.kind, fault.source.line) == ("race", 2)
+    assert words in str(fault)
+
+
+@pytest.mark.parametrize(
+    ("body", "tensor", "element"),
+    [
+        ("if (t < 8) s[t] = v; __syncthreads(); out[t] = s[t];", "s", 8),
+        # The NaN that stands in for garbage is dropped here, so the output looks right.
+        ("if (t < 8) s[t] = v; __syncthreads(); out[t] = fmaxf(v, s[t]);", "s", 8),
+        ("if (t < 8) s[t] = v; __syncthreads(); if (s[t] > 0) atomicAdd(count, 1);", "s", 8),
+        ("if (t != 5) fresh[t] = v; __syncthreads(); out[t] = fresh[63 - t];", "fresh", 5),
+        ("atomicAdd(fresh + 3, v);", "fresh", 3),
+        ("if (t >= 20) return; out[t] = __shfl_down_sync(~0u, v, 4);", None, None),
+    ],
+)
+def test_reads_of_unwritten_memory(body, tensor, element, sim):
+    (fault,) = run(body, sim).faults
+    assert (fault.kind, fault.tensor, fault.element) == ("uninitialized-read", tensor, element)
+
+
+@pytest.mark.parametrize(
+    ("body", "blocks"),
+    [
+        ("s[t] = v; __syncthreads(); out[t] = s[63 - t];", 1),
+        ("s[t] = v; __syncwarp(); out[t] = s[t ^ 1];", 1),
+        ("s[t] = v; __syncwarp(t % 32 < 16 ? 0xffff : 0xffff0000); out[t] = s[t ^ 8];", 1),
+        ("s[0] = x[0]; out[t] = ((volatile float*)s)[0];", 1),  # everyone stores the same value
+        ("out[t] = v;", 2),  # likewise
+        (
+            "((char*)s)[t] = t; __syncthreads(); out[t] = ((int*)s)[t / 4];",
+            1,
+        ),  # one word, four bytes
+        ("if (t == 0) *s = 0; __syncthreads(); atomicAdd(s, v); __syncthreads(); out[t] = *s;", 1),
+        ("atomicAdd(out, v);", 3),
+        # Garbage that is loaded and never used.
+        (
+            "if (t < 8) s[t] = v; __syncthreads(); v = ((volatile float*)s)[t];"
+            "out[t] = t < 8 ? v : 0;",
+            1,
+        ),
+        (
+            "if (t < 2) s[t] = v; __syncthreads(); v = s[t]; v += __shfl_down_sync(~0u, v, 1);"
+            "if (t == 0) *out = v;",
+            1,
+        ),
+        (  # the last block to take a ticket may read what the others wrote
+            "if (t) return; fresh[b] = b; __threadfence();"
+            "if (atomicAdd(count, 1) == 2) *out = fresh[0] + fresh[1] + fresh[2];",
+            3,
+        ),
+    ],
+)
+def test_no_false_alarm(body, blocks, sim):
+    simulation = run(body, sim, blocks)
+    assert (list(map(str, simulation.faults)), simulation.warnings) == ([], [])
+
+
+def test_exiting_before_a_barrier_is_only_a_warning(sim):
+    simulation = run("if (t >= 40) return; s[t] = v; __syncthreads(); out[t] = s[0];", sim)
+    assert simulation.faults == []
+    assert [(w.kind, w.thread) for w in simulation.warnings] == [("divergent-barrier", 40)]
+
+
+def test_simulate_raises_a_race():
+    with abreast.simulate(), pytest.raises(simulator.Fault, match="also wrote"):
+        kernel("float* x", "*x = threadIdx.x;")[1, 2](torch.zeros(1))
