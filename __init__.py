@@ -1,7 +1,10 @@
 """Triton, CUDA and NumPy side by side. The names exported here are the whole public API."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from .compare import testing
 
 if TYPE_CHECKING:
     from .bindings.cuda_kernel import cuda_kernel
@@ -12,7 +15,9 @@ if TYPE_CHECKING:
     from .bindings.ops.softmax import softmax
     from .bindings.simulation import simulate
 
-__all__ = ["add", "cuda_kernel", "fma", "relu", "row_sum", "simulate", "softmax"]
+__all__ = ["add", "cuda_kernel", "fma", "relu", "row_sum", "simulate", "softmax", "testing"]
+
+sys.modules[f"{__name__}.testing"] = testing  # so that `from abreast.testing import` works
 
 _TOOLS = {"cuda_kernel": ".bindings.cuda_kernel", "simulate": ".bindings.simulation"}
 

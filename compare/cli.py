@@ -1,6 +1,7 @@
 """The command line. Anything slow to import is imported inside the command that needs it."""
 
 import os
+import shlex
 import sys
 import traceback
 import warnings
@@ -60,8 +61,9 @@ request_options = _options(
         "impls",
         multiple=True,
         metavar="IMPL",
-        help="An implementation from `abreast list`, optionally with launch parameters, as in "
-        "triton:plain@block=1024,warps=8. Repeatable. Default: triton and cuda.",
+        help="Your own FILE[:function], or a name from `abreast list` with optional launch "
+        "parameters, as in triton:plain@block=1024,warps=8. "
+        "Repeatable. Default: triton and cuda.",
     ),
     click.option("--plain", is_flag=True, help="Take the textbook Triton and CUDA kernels."),
     click.option(
@@ -101,6 +103,13 @@ request_options = _options(
         help="Default: a GPU if there is one, else the simulator.",
     ),
     click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(0, 86400, min_open=True),
+        default=60,
+        metavar="SECONDS",
+        help="For one case of your own file, compilation included. Default: 60.",
+    ),
     output_options,
 )
 
@@ -115,6 +124,7 @@ def _prepare(
     arch: str | None,
     format_name: str | None,
     output: Path | None,
+    timeout: float,
     **layout: Any,
 ) -> tuple["Request", "Output"]:
     from ..reference import OPERATIONS
@@ -125,14 +135,25 @@ def _prepare(
     chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
     labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ())) or ("triton", "cuda")
 
-    from .implementations import find_implementation
     from .output import Output
     from .request import Request
     from .target import choose_target
+    from .user_code import defined_operations, find_implementation
+    from .worker import Worker
 
     implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
+    if not ops:
+        chosen_ops = defined_operations(implementations)
     target = choose_target(device, arch)
-    request = Request(chosen_ops, implementations, target, chosen_shapes, chosen_dtypes, **layout)
+    request = Request(
+        chosen_ops,
+        implementations,
+        target,
+        chosen_shapes,
+        chosen_dtypes,
+        worker=Worker(timeout),
+        **layout,
+    )
     return request, Output(format_name, output)
 
 
@@ -166,20 +187,22 @@ def compare(**options: Any) -> ExitCode:
 
 @cli.command()
 @click.argument("ops", nargs=-1, metavar="[OP]...")
+@click.option("--large", is_flag=True, help="Add a case of over 2^31 elements. Needs a GPU.")
+@click.option("--sanitize", is_flag=True, help="Also run compute-sanitizer. Needs a GPU.")
 @request_options
-def check(**options: Any) -> ExitCode:
+def check(large: bool, sanitize: bool, **options: Any) -> ExitCode:
     """Hold kernels against the reference and each other.
 
     With no --shape, runs the whole suite of edge cases. With no --dtype, runs all three.
 
     \b
     Example:
-      abreast check row_sum --plain --dtype float16
+      abreast check softmax -i mine.py
     """
     request, output = _prepare(**options)
     from .commands import run_check
 
-    return run_check(request, output)
+    return run_check(request, output, large, sanitize)
 
 
 @cli.command("map")
@@ -215,6 +238,30 @@ def bench(suite: str | None, **options: Any) -> ExitCode:
     from .commands import run_bench
 
     return run_bench(request, output, standard_suite=suite is not None)
+
+
+@cli.command()
+@click.argument("op")
+@click.option(
+    "--backend", type=click.Choice(["triton", "cuda"]), default="triton", help="Default: triton."
+)
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: OP_BACKEND.py.")
+@verbose_option
+def new(op: str, backend: str, output: Path | None) -> ExitCode:
+    """Write a starter for your own kernel. Overwrites nothing.
+
+    \b
+    Example:
+      abreast new softmax --backend cuda
+    """
+    from .parsing import parse_operation
+    from .starters import write_starter
+
+    operation = parse_operation(op)
+    written = write_starter(operation, backend, output)
+    click.echo(f"Wrote {' and '.join(map(str, written))}. Fill in the kernel, then:")
+    click.echo(f"  abreast check {operation.name} -i {shlex.quote(str(written[0]))}")
+    return ExitCode.PASSED
 
 
 @cli.command("list")

@@ -1,5 +1,6 @@
 """What each command does once its options are parsed: run, present, and pick an exit code."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -29,13 +30,17 @@ from .target import Target, choose_target
 
 
 @contextmanager
-def _showing_progress(request: Request) -> Iterator[Request]:
+def _running(request: Request) -> Iterator[Request]:
+    """Shows progress on a terminal, and ends the worker however the command ends."""
+    # Parsed kernels are millions of lasting objects, which the collector would scan repeatedly.
+    gc.set_threshold(100_000)
     console = Console(stderr=True)
-    if not console.is_interactive:
-        yield request
-        return
-    with console.status("starting") as status:
-        yield replace(request, progress=lambda activity: status.update(Text(activity)))
+    with request.worker:
+        if not console.is_interactive:
+            yield request
+            return
+        with console.status("starting") as status:
+            yield replace(request, progress=lambda activity: status.update(Text(activity)))
 
 
 def _present(
@@ -56,7 +61,7 @@ def _present(
 
 
 def run_compare(request: Request, output: Output) -> ExitCode:
-    with _showing_progress(request) as watched:
+    with _running(request) as watched:
         report = compare(watched)
     sections = partial(overview_printer.sections, report, request.target.is_simulated)
     _present(
@@ -70,9 +75,9 @@ def run_compare(request: Request, output: Output) -> ExitCode:
     return ExitCode.of(parts)
 
 
-def run_check(request: Request, output: Output) -> ExitCode:
-    with _showing_progress(request) as watched:
-        report = check(watched)
+def run_check(request: Request, output: Output, large: bool, sanitize: bool) -> ExitCode:
+    with _running(request) as watched:
+        report = check(watched, large=large, sanitize=sanitize)
     views = partial(check_printer.sections, report), partial(check_printer.records, report)
     _present(output, "check", request, report, *views)
     return ExitCode.of(result.status for result in report.results)
@@ -80,7 +85,7 @@ def run_check(request: Request, output: Output) -> ExitCode:
 
 def run_map(request: Request, output: Output) -> ExitCode:
     request = replace(request, target=request.target.simulated)
-    with _showing_progress(request) as watched:
+    with _running(request) as watched:
         report = map_indices(watched)
     views = partial(map_printer.sections, report), partial(map_printer.records, report)
     _present(output, "map", request, report, *views)
@@ -92,7 +97,7 @@ def run_bench(request: Request, output: Output, standard_suite: bool) -> ExitCod
         raise BadInput("--suite brings its own shapes: leave out --shape and --row-stride")
     if standard_suite and request.target.is_simulated:
         raise Unavailable("the standard suite needs a GPU", "leave out --suite for counted cost")
-    with _showing_progress(request) as watched:
+    with _running(request) as watched:
         report = bench(watched, standard_suite)
     sections = partial(bench_printer.sections, report, request.target.is_simulated)
     _present(output, "bench", request, report, sections, partial(bench_printer.records, report))

@@ -1,11 +1,18 @@
 """What can go wrong with a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from .. import simulator
 
 Status = Literal["pass", "fail", "error", "todo", "unavailable"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    index: int
+    expected: float
+    actual: float
 
 
 @dataclass(frozen=True)
@@ -19,11 +26,16 @@ class Fault:
     block: int | None = None
     thread: int | None = None
     source: str | None = None  # file:line
-    case: str | None = None  # the first one that showed it
+    sample: tuple[Sample, ...] = ()  # the elements from the first wrong one's neighbour on
+    inspect: str | None = None  # where to look; wrong values get this only once diagnosed
+    # Filled in by the diagnosis:
+    evidence: str | None = None
+    case: str | None = None
     dtype: str | None = None
+    reproduce: str | None = None
 
     @classmethod
-    def from_simulator(cls, fault: simulator.Fault) -> "Fault":
+    def from_simulator(cls, fault: simulator.Fault, inspect: str | None = None) -> "Fault":
         return cls(
             fault.kind,
             str(fault),
@@ -32,4 +44,24 @@ class Fault:
             block=fault.block,
             thread=fault.thread,
             source=str(fault.source) if fault.source else None,
+            inspect=inspect,
         )
+
+
+@dataclass
+class Verdict:
+    """How one or more calls went. It is plain data, so it can leave a worker process."""
+
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    stopped: Status | None = None  # why the call could not be judged at all
+    reason: str | None = None
+    skipped: bool = False  # the row is too wide for this kernel or for the simulator: `reason`
+
+    @property
+    def status(self) -> Status:
+        return "fail" if self.faults else self.stopped or "pass"
+
+    @property
+    def explanation(self) -> str | None:
+        return f"{self.faults[0].kind}: {self.faults[0].message}" if self.faults else self.reason

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 
 from ..bindings import backends, cuda_runners, dispatch
 from ..bindings.errors import Unavailable
-from ..reference.dtypes import FLOAT32, DType
+from ..reference.dtypes import DTYPES, FLOAT32, DType
 from ..reference.operation import Operation
 from .errors import BadInput
 from .parsing import parse_implementation, unknown
@@ -19,6 +20,16 @@ Function = Callable[..., torch.Tensor]  # (*tensors, *scalars)
 @dataclass(frozen=True)
 class Implementation:
     label: str  # as the user typed it
+
+    is_users: ClassVar[bool] = (
+        False  # then it gets only vectors and matrices, and may refuse wide rows
+    )
+    needs_worker: ClassVar[bool] = False
+    can_be_simulated: ClassVar[bool] = True
+
+    def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
+        """The ones that it claims to handle."""
+        return tuple(DTYPES.values())
 
     def bind(self, op: Operation, target: Target) -> Function:
         """The function to call. Raises Unavailable if it cannot run on this target."""
@@ -75,6 +86,8 @@ class BuiltIn(Implementation):
 
 @dataclass(frozen=True)
 class TorchPeer(Implementation):
+    can_be_simulated = False
+
     def bind(self, op: Operation, target: Target) -> Function:
         if target.is_simulated:
             raise Unavailable("torch's own kernels cannot run in the simulator")
@@ -91,10 +104,11 @@ TORCH = TorchPeer("torch")
 DESCRIPTIONS = {
     **{name: backend.description for name, backend in backends.BACKENDS.items()},
     TORCH.label: "eager PyTorch, as a peer; needs a GPU",
+    "FILE[:function]": "your own, in a Python file; see `abreast new`",
 }
 
 
-def find_implementation(text: str) -> Implementation:
+def find_built_in(text: str) -> Implementation:
     name, parameters = parse_implementation(text)
     if name in backends.BACKENDS:
         return BuiltIn(text, name, parameters)

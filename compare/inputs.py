@@ -1,68 +1,33 @@
-"""Lays a case's inputs out in memory, and poisons the memory that outputs come from."""
+"""Lays a case's inputs out in memory."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import torch
-from torch.overrides import TorchFunctionMode
 
-from ..bindings.tensors import TORCH_DTYPES, as_bits, to_torch
+from ..bindings.tensors import TORCH_DTYPES, to_torch
 from ..reference.cases import Case
 from ..reference.dtypes import Array, DType
-
-# All bits set: a NaN in every float format, and not the one that arithmetic produces.
-POISON = -1
+from .allocations import Guarded
 
 
-@dataclass(frozen=True)
-class Input:
-    tensor: torch.Tensor
-    storage: torch.Tensor  # the tensor with its offset and gaps, which hold NaN
+def allocate(case: Case, position: int, dtype: DType, device: torch.device) -> Guarded:
+    """Room for the input at this position of the arguments. Its gaps and guards hold NaN."""
+    rows, width = math.prod(case.shape[:-1]), case.shape[-1]
+    strides = (case.row_stride or width, 1)
+    layout = torch.empty_strided((rows, width), strides, dtype=TORCH_DTYPES[dtype], device="meta")
+    placed = Guarded.allocate(layout.view(case.shape), device, case.offset_of(position))
+    placed.storage.fill_(math.nan)
+    return placed
 
 
-def allocate(case: Case, position: int, dtype: DType, device: torch.device) -> Input:
-    """Room for the input at this position of the operation's arguments."""
-    offset, width = case.offset_of(position), case.shape[-1]
-    rows, stride = math.prod(case.shape[:-1]), case.row_stride or width
-    size = offset + rows * stride
-    storage = torch.full((size,), math.nan, dtype=TORCH_DTYPES[dtype], device=device)
-    return Input(storage.as_strided((rows, width), (stride, 1), offset).view(case.shape), storage)
-
-
-def place(case: Case, arrays: Sequence[Array], dtype: DType, device: torch.device) -> list[Input]:
-    inputs = [allocate(case, position, dtype, device) for position in range(len(arrays))]
+def refill(inputs: Sequence[Guarded], arrays: Sequence[Array]) -> None:
+    """Through `.data`, which like a kernel leaves torch's version counter alone."""
     for placed, array in zip(inputs, arrays, strict=True):
-        placed.tensor.copy_(to_torch(array))
+        placed.tensor.data.copy_(to_torch(array))
+
+
+def place(case: Case, arrays: Sequence[Array], dtype: DType, device: torch.device) -> list[Guarded]:
+    inputs = [allocate(case, position, dtype, device) for position in range(len(arrays))]
+    refill(inputs, arrays)
     return inputs
-
-
-class PoisonedAllocations(TorchFunctionMode):
-    """Fills what `torch.empty` and its kin return.
-
-    Otherwise an output that a kernel never writes may get the memory, and so the right values,
-    of the previous implementation's.
-    """
-
-    _ALLOCATORS = frozenset(
-        {
-            torch.empty,
-            torch.empty_like,
-            torch.empty_strided,
-            torch.Tensor.new_empty,
-            torch.Tensor.new_empty_strided,
-        }
-    )
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: object,
-        args: Sequence[object] = (),
-        kwargs: dict[str, object] | None = None,
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func in self._ALLOCATORS and result.is_floating_point():
-            as_bits(result).fill_(POISON)
-        return result

@@ -1,11 +1,14 @@
 """Holds an output against the exact result, element by element."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
+from ..bindings.tensors import POISON
 from ..reference.dtypes import Array, DType
-from ..reference.operation import Expectation
-from .findings import Fault
-from .inputs import POISON
+from ..reference.operation import Expectation, Operation
+from .findings import Fault, Sample
 
 
 def distance(first: Array, second: Array, dtype: DType) -> Array:
@@ -25,7 +28,7 @@ def distance(first: Array, second: Array, dtype: DType) -> Array:
 def judge(output: Array, expected: Expectation) -> tuple[float, list[Fault]]:
     """The largest error as a share of its element's bound, and the faults if that is above 1."""
     share = distance(output, expected.values, expected.dtype) / expected.bound
-    unwritten = output.view(f"i{output.itemsize}") == POISON
+    unwritten = output.view(f"i{output.itemsize}") == POISON[output.itemsize]
     wrong = (share > 1) & ~unwritten
     special = wrong & ~np.isfinite(expected.values)
     kinds = {
@@ -48,4 +51,38 @@ def _describe(kind: str, where: Array, output: Array, expected: Expectation) -> 
         return Fault(kind, f"{count} were never written, from {element} on", "out", first, exact)
     allowed = f" \N{PLUS-MINUS SIGN} {expected.bound.flat[first]:.2g}" if np.isfinite(exact) else ""
     message = f"{count} are wrong; {element} is {actual:.9g}, not {exact:.9g}{allowed}"
-    return Fault(kind, message, "out", first, exact, actual)
+    near = range(max(first - 1, 0), min(first + 3, output.size))
+    sample = tuple(Sample(i, float(expected.values.flat[i]), float(output.flat[i])) for i in near)
+    return Fault(kind, message, "out", first, exact, actual, sample=sample)
+
+
+@dataclass(frozen=True)
+class Clues:
+    """How a wrong output is wrong."""
+
+    is_slight: bool  # no error is more than a few percent of the largest value
+    is_padded: bool  # stray terms of one value went into the rows' sums
+    starts_right: bool  # a first block or row is right, and most of the rest is not
+
+
+def examine(op: Operation, inputs: Sequence[Array], output: Array, expected: Expectation) -> Clues:
+    gap = distance(output, expected.values, expected.dtype)
+    scale = np.abs(expected.values[np.isfinite(expected.values)]).max(initial=0.0)
+    wrong = (gap > expected.bound).ravel()
+    first = int(np.argmax(wrong))
+    block = wrong.size // len(output) if op.on_rows and output.ndim else 32
+    is_padded = False
+    if op.extra_terms and inputs[0].ndim == 2 and len(output) > 1:
+        with np.errstate(all="ignore"):
+            extra = op.extra_terms(*(array.astype(np.float64) for array in (output, *inputs)))
+            all_equal = np.allclose(extra, extra[0], rtol=0.005)
+            # Or whole numbers of padded lanes, which values with fractions never add up to.
+            all_whole = (
+                np.allclose(extra, np.rint(extra), rtol=0, atol=0.002) and (inputs[0] % 1).any()
+            )
+            is_padded = bool(0.5 < np.abs(extra).max() < 2**20 and (all_equal or all_whole))
+    return Clues(
+        is_slight=bool(gap.max() < 0.03 * scale),
+        is_padded=is_padded,
+        starts_right=first > 0 and first % block == 0 and bool(wrong[first:].mean() > 0.4),
+    )

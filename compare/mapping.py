@@ -1,7 +1,7 @@
 """Which thread touches which element? Read from a simulated run of the real kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -9,14 +9,16 @@ import torch
 from .. import simulator
 from ..bindings.simulation import TracedLaunch
 from ..reference.cases import Case
-from ..reference.dtypes import FLOAT32, Array, DType
+from ..reference.dtypes import Array, DType
 from ..reference.fills import Shape
 from ..reference.operation import Operation
-from .findings import Status
+from .attempt import Job
+from .findings import Status, Verdict
 from .implementations import Implementation
 from .inputs import place
 from .request import MAX_TRACED, Request, require_within
 from .trial import run_trial
+from .worker import WorkerLost
 
 
 @dataclass(frozen=True)
@@ -70,37 +72,43 @@ def map_indices(request: Request) -> MapReport:
         (op, request.case(op, shape), dtype)
         for op in request.ops
         for shape in request.shapes or (op.example_shape,)
-        for dtype in request.dtypes or (FLOAT32,)
+        for dtype in request.with_one_dtype(op).dtypes
     ]
     for _, case, _ in jobs:
         require_within(MAX_TRACED, case, "tracing")
     return MapReport(
-        [_trace(request, impl, *job) for job in jobs for impl in request.implementations]
+        [_map_one(request, impl, *job) for job in jobs for impl in request.implementations]
     )
 
 
-def _trace(
+def _map_one(
     request: Request, implementation: Implementation, op: Operation, case: Case, dtype: DType
 ) -> IndexMap:
     request.progress(f"tracing {implementation.label} {op.name}")
-    target = request.target.simulated
-    inputs = place(case, op.make_inputs(case, dtype, request.seed), dtype, target.device)
-    trial = run_trial(implementation, op, inputs, dtype, target, tracing=True)
-    tensors = {name: placed.tensor for name, placed in zip(op.tensors, inputs, strict=True)}
+    job = Job(implementation, op, case, dtype, request.target.simulated, request.seed)
+    usable, verdict = replace(request, dtypes=(dtype,)).dtypes_for(implementation, op)
+    try:
+        return request.run([implementation], _trace, job) if usable else _untraced(job, verdict)
+    except WorkerLost as lost:
+        return _untraced(job, lost.verdict)
+
+
+def _untraced(job: Job, verdict: Verdict) -> IndexMap:
+    what = (job.op.name, job.implementation.label, job.case.shape, job.dtype.name)
+    layout = (job.case.row_stride, job.case.offsets[0])
+    return IndexMap(*what, *layout, verdict.status, verdict.explanation, launches=[])
+
+
+def _trace(job: Job) -> IndexMap:
+    inputs = place(job.case, job.inputs(), job.dtype, job.target.device)
+    trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target, tracing=True)
+    tensors = {name: placed.tensor for name, placed in zip(job.op.tensors, inputs, strict=True)}
     if trial.output is not None:
         tensors["out"] = trial.output
-    return IndexMap(
-        op.name,
-        implementation.label,
-        case.shape,
-        dtype.name,
-        case.row_stride,
-        request.offset,
-        trial.status,
-        trial.explanation,
-        [LaunchGeometry.of(traced) for traced in trial.launches],
-        list(_by_element(trial.launches, tensors)),
-    )
+    index_map = _untraced(job, trial)
+    index_map.launches = [LaunchGeometry.of(traced) for traced in trial.launches]
+    index_map.accesses = list(_by_element(trial.launches, tensors))
+    return index_map
 
 
 def _by_element(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 from ..reference.cases import format_shape
-from ..reference.dtypes import FLOAT32
 from ..reference.fills import Shape
 from ..reference.operation import Operation
 from .bench import BenchReport, bench
@@ -38,7 +37,7 @@ def compare(request: Request) -> CompareReport:
 
 def _compare_one(request: Request, report: CompareReport) -> None:
     (op,) = request.ops
-    request = replace(request, dtypes=request.dtypes or (FLOAT32,))
+    request = request.with_one_dtype(op)
     smaller = {shape: _shrink(request, op, shape) for shape in request.shapes}
     quick = replace(request, shapes=tuple(dict.fromkeys(smaller.values())))
     simulated = request.target.is_simulated

@@ -1,18 +1,24 @@
 """What a command was asked to do."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from ..bindings.errors import LimitExceeded
 from ..reference import fills
 from ..reference.cases import Case, format_shape
-from ..reference.dtypes import DType
+from ..reference.dtypes import DTYPES, DType
 from ..reference.fills import Fill, Shape
 from ..reference.operation import Operation
 from .errors import BadInput
+from .exceptions import interpret
+from .findings import Verdict
 from .implementations import Implementation
 from .target import Target
+from .worker import Worker, WorkerLost
+
+Result = TypeVar("Result")
 
 # Elements in one input, with its offset and the gaps between its rows.
 MAX_TRACED = 2**22  # by `map`, and by `bench` in the simulator
@@ -32,6 +38,7 @@ class Request:
     offset: int = 0
     seed: int = 0
     progress: Callable[[str], None] = lambda activity: None
+    worker: Worker = field(default_factory=Worker)
 
     def __post_init__(self) -> None:
         if self.row_stride is not None and not any(op.on_rows for op in self.ops):
@@ -46,6 +53,46 @@ class Request:
     def sets_layout(self) -> bool:
         return bool(self.shapes or self.offset or self.row_stride is not None)
 
+    def run(
+        self,
+        involved: Iterable[Implementation],
+        function: Callable[..., Result],
+        *arguments: object,
+    ) -> Result:
+        """Call a function that runs these implementations; in the worker if any is a file."""
+        if any(implementation.needs_worker for implementation in involved):
+            return self.worker.call(function, *arguments)
+        return function(*arguments)
+
+    def dtypes_for(
+        self, implementation: Implementation, op: Operation
+    ) -> tuple[tuple[DType, ...], Verdict]:
+        """The dtypes to run it in, and what there is to say about loading it or leaving any out."""
+        try:
+            own, verdict = self.run([implementation], _own_dtypes, implementation, op, self.target)
+        except WorkerLost as lost:
+            return (), Verdict(stopped="error", reason=f"on import, {lost}")
+        if verdict.stopped:
+            return (), verdict
+        arch = self.target.arch
+        if self.dtypes:
+            chosen = tuple(dtype for dtype in self.dtypes if dtype in own)
+            notes = [f"its DTYPES leaves out {dtype}" for dtype in self.dtypes if dtype not in own]
+        else:
+            chosen = tuple(filter(arch.supports, own))
+            notes = [f"{arch.name} has no {dtype} to check" for dtype in own if dtype not in chosen]
+        if not chosen:
+            return (), Verdict(stopped="unavailable", reason=" and ".join(notes))
+        return chosen, Verdict(warnings=notes)
+
+    def with_one_dtype(self, op: Operation) -> "Request":
+        """If none was asked for: float32, or the first that the user's files all take."""
+        if self.dtypes:
+            return self
+        offers = [self.dtypes_for(implementation, op)[0] for implementation in self.implementations]
+        common = [d for d in DTYPES.values() if all(d in offer for offer in offers if offer)]
+        return replace(self, dtypes=tuple(common or DTYPES.values())[:1])
+
     def case(self, op: Operation, shape: Shape, fill: Fill = fills.random) -> Case:
         stride = self.row_stride if op.on_rows else None
         if op.on_rows and shape[-1] == 0:
@@ -53,6 +100,16 @@ class Request:
         if stride is not None and stride < shape[-1]:
             raise BadInput(f"--row-stride must be at least the width, {shape[-1]}, not {stride}")
         return Case(shape, fill, stride, (self.offset,))
+
+
+def _own_dtypes(
+    implementation: Implementation, op: Operation, target: Target
+) -> tuple[tuple[DType, ...], Verdict]:
+    try:
+        return implementation.dtypes(op, target), Verdict()
+    except (Exception, SystemExit) as error:
+        verdict = interpret(error)
+        return (), Verdict(stopped=verdict.stopped or "error", reason=verdict.explanation)
 
 
 def storage_size(case: Case) -> int:

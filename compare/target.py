@@ -33,6 +33,10 @@ class Target:
         """The simulator, running the code that this target would."""
         return Target(self.arch)
 
+    def synchronize(self) -> None:
+        if not self.is_simulated:
+            torch.cuda.synchronize(self.device)
+
     @contextmanager
     def running(self, tracing: bool = False) -> Iterator[list[TracedLaunch]]:
         """Send launches here. With `tracing`, the simulator lists them as they finish."""

@@ -65,6 +65,23 @@ def _capture(call: Call, sequence: list[int], pool: object) -> torch.cuda.CUDAGr
     return graph
 
 
+def can_capture(call: Callable[[], torch.Tensor]) -> bool:
+    """Whether a replay really does the work: an empty graph would look infinitely fast.
+
+    A capture that fails may leave torch's allocator unusable in this process.
+    """
+    graph = torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph):
+            output = call()
+    except RuntimeError:
+        return False
+    torch.cuda.synchronize()
+    output.fill_(torch.nan)
+    graph.replay()
+    return not output.isnan().any()
+
+
 def _summarise(times: list[float]) -> Timing:
     lower, median, upper = statistics.quantiles(times, n=4)
     return Timing(median, (upper - lower) / median)

@@ -1,79 +1,113 @@
 """One call of one implementation, and all that can be checked without a reference."""
 
+import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import torch
 
-from .. import simulator
-from ..bindings.errors import LimitExceeded, Unavailable
-from ..bindings.simulation import TracedLaunch
-from ..bindings.tensors import TORCH_DTYPES, as_bits
+from ..bindings.errors import LimitExceeded
+from ..bindings.simulation import Simulation, TracedLaunch
+from ..bindings.tensors import TORCH_DTYPES, as_bits, unwritten_mark
+from ..bindings.triton_hooks import Autotuning, refusing_huge_blocks
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
-from .findings import Fault, Status
+from . import advice
+from .allocations import Guarded, GuardedAllocations
+from .exceptions import VERY_WIDE, interpret
+from .findings import Fault, Verdict
 from .implementations import Implementation
-from .inputs import Input, PoisonedAllocations
 from .target import Target
+
+_PATIENCE = 300_000  # simulated instructions in one thread: a few seconds
 
 
 @dataclass
-class Trial:
+class Trial(Verdict):
     output: torch.Tensor | None = None  # set if it has the right shape and dtype
-    faults: list[Fault] = field(default_factory=list)
     launches: list[TracedLaunch] = field(default_factory=list)
-    stopped: Status | None = None  # why it could not be judged at all
-    reason: str | None = None
-
-    @property
-    def status(self) -> Status:
-        return self.stopped or ("fail" if self.faults else "pass")
-
-    @property
-    def explanation(self) -> str | None:
-        return f"{self.faults[0].kind}: {self.faults[0].message}" if self.faults else self.reason
+    autotuning: Autotuning = field(default_factory=Autotuning)
 
 
 def run_trial(
     implementation: Implementation,
     op: Operation,
-    inputs: Sequence[Input],
+    inputs: Sequence[Guarded],
     dtype: DType,
     target: Target,
+    *,
+    scalars: Sequence[float] | None = None,
     tracing: bool = False,
+    config: int = 0,
+    impatient: bool = False,
 ) -> Trial:
+    """`config` picks among an autotuner's. An `impatient` trial skips what would take minutes."""
     originals = [as_bits(placed.storage).clone() for placed in inputs]
+    x = inputs[0].tensor
+    width = x.shape[-1] if op.on_rows and implementation.is_users else 0
+    impatient = impatient and width > VERY_WIDE
+    patience = _PATIENCE if impatient else math.inf
+    simulation = Simulation(target.arch, tracing, Autotuning(config), patience, collects=True)
+    allocations = GuardedAllocations(synchronize=implementation.is_users)
     try:
-        target.arch.require(dtype)
-        function = implementation.bind(op, target)
-        with target.running(tracing) as launches, PoisonedAllocations():
-            output = function(*(placed.tensor for placed in inputs), *op.scalars.values())
-    except simulator.Fault as fault:
-        return Trial(faults=[Fault.from_simulator(fault)])
-    except (Unavailable, simulator.UnsupportedPtx) as error:
-        return Trial(stopped="unavailable", reason=str(error))
+        with ExitStack() as stack:
+            target.arch.require(dtype)
+            stack.enter_context(simulation.active() if target.is_simulated else target.running())
+            function = implementation.bind(op, target)
+            target.synchronize()
+            if impatient:
+                stack.enter_context(refusing_huge_blocks())
+            with allocations:
+                output = function(*(p.tensor for p in inputs), *(scalars or op.scalars.values()))
+        trial = Trial(faults=_memory_faults(op, inputs, originals, allocations.made, output))
     except (LimitExceeded, torch.OutOfMemoryError):
         raise
-    except Exception as error:  # whatever one implementation raises, the others still run
-        return Trial(stopped="error", reason=f"{type(error).__name__}: {error}")
-
-    trial = Trial(launches=launches)
-    for name, placed, original in zip(op.tensors, inputs, originals, strict=True):
-        if not torch.equal(as_bits(placed.storage), original):
-            changed = int((as_bits(placed.storage) != original).sum())
-            trial.faults.append(
-                Fault("input-modified", f"{changed} elements of {name} changed", name)
-            )
-    if complaint := _check_form(output, op, inputs[0].tensor, dtype):
-        trial.faults.append(Fault("wrong-result", complaint, "out"))
+    except (Exception, SystemExit) as error:  # whatever one raises, the others still run
+        trial = Trial(**vars(interpret(error, width)))
     else:
-        trial.output = output
+        if complaint := _check_form(output, op, inputs, dtype):
+            trial.faults.append(Fault("wrong-result", complaint, "out", inspect=advice.ALLOCATION))
+        else:
+            trial.output = output
+
+    trial.faults[:0] = map(Fault.from_simulator, simulation.faults)
+    trial.warnings += [f"{warning.kind}: {warning}" for warning in simulation.warnings]
+    trial.launches, trial.autotuning = simulation.traced, simulation.autotuning
     return trial
 
 
-def _check_form(output: object, op: Operation, x: torch.Tensor, dtype: DType) -> str | None:
+def _memory_faults(
+    op: Operation,
+    inputs: Sequence[Guarded],
+    originals: Sequence[torch.Tensor],
+    allocated: Sequence[Guarded],
+    output: object,
+) -> list[Fault]:
+    faults = []
+    strays = []
+    for name, placed, original in zip(op.tensors, inputs, originals, strict=True):
+        changed, stray = placed.changes(original)
+        strays.append((name, stray))
+        if changed:
+            faults.append(Fault("input-modified", f"{changed} elements of {name} changed", name))
+    for placed in allocated:
+        _, stray = placed.changes(unwritten_mark(placed.storage) or 0)
+        strays.append(("out" if placed.tensor is output else "scratch", stray))
+    outside = [
+        Fault("out-of-bounds", f"{name}[{index}] was written, which is outside {name}", name, index)
+        for name, index in strays
+        if index is not None
+    ]
+    return outside + faults
+
+
+def _check_form(
+    output: object, op: Operation, inputs: Sequence[Guarded], dtype: DType
+) -> str | None:
     if not isinstance(output, torch.Tensor):
         return f"the result is {type(output).__name__}, not a tensor"
+    x = inputs[0].tensor
     for what, actual, expected in (
         ("shape", tuple(output.shape), op.output_shape(tuple(x.shape))),
         ("dtype", output.dtype, TORCH_DTYPES[op.output_dtype(dtype)]),

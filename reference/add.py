@@ -24,6 +24,7 @@ OPERATION = Operation(
     reference=add,
     arithmetic_error=arithmetic_error,
     patterns=(fills.large_positive, fills.large_negative, fills.extremes, fills.special),
+    steps=("Store x + y.",),
     example_shape=(257,),
     timing_shape=(2**24,),
     standard_shapes=VECTOR_SHAPES,

@@ -63,6 +63,7 @@ def row_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
     ragged_shapes = ((6, 33), (6, 257), (6, 4097), (6, 65537))
     return (
         Case((4, 256)),
+        Case((2, 4096)),  # whole blocks of any usual size
         Case((0, 33)),
         Case((1, 1)),
         Case((1031, 1)),

@@ -37,6 +37,10 @@ class DType:
         with np.errstate(over="ignore", invalid="ignore"):
             return values.astype(self.numpy)
 
+    def __reduce__(self) -> str:
+        """Pickled as the name of its constant below, so it stays the only one of its kind."""
+        return self.name.upper()
+
     def __str__(self) -> str:
         return self.name
 

@@ -33,9 +33,16 @@ class Operation:
     example_shape: Shape  # small enough to read its index map
     timing_shape: Shape  # large enough to fill a GPU
     standard_shapes: tuple[Shape, ...]
+    steps: tuple[str, ...]  # what a kernel must do with the values it has loaded, for a learner
     scalars: Mapping[str, float] = field(default_factory=dict)  # with the values that tests use
     on_rows: bool = False  # works along the last dimension, and allows gaps between rows
     reduces: bool = False  # gives one float32 for each row
+    # (a kernel's output, *tensors): per row, what must have joined its sum to give that output
+    extra_terms: Callable[..., Array] | None = None
+
+    def __reduce__(self) -> tuple[Callable[[str], "Operation"], tuple[str]]:
+        """Another process has its own copy, and finds it by name."""
+        return _by_name, (self.name,)
 
     @property
     def signature(self) -> str:
@@ -67,10 +74,14 @@ class Operation:
             return np.asarray(self.reference(*_widen(inputs), *scalars))
 
     def expect(
-        self, inputs: Sequence[Array], dtype: DType, working: DType = FLOAT32
+        self,
+        inputs: Sequence[Array],
+        dtype: DType,
+        working: DType = FLOAT32,
+        scalars: Sequence[float] = (),
     ) -> Expectation:
         """What arithmetic in the `working` format, rounded once to the output's, must give."""
-        inputs, scalars = _widen(inputs), tuple(self.scalars.values())
+        inputs, scalars = _widen(inputs), scalars or tuple(self.scalars.values())
         exact = self.evaluate(inputs, scalars)
         output = self.output_dtype(dtype)
         with np.errstate(all="ignore"):
@@ -78,6 +89,12 @@ class Operation:
         error = np.where(np.isfinite(exact), error, 0.0)
         bound = error + output.half_spacing(np.nan_to_num(np.abs(exact)) + error)
         return Expectation(exact, bound, output)
+
+
+def _by_name(name: str) -> Operation:
+    from . import OPERATIONS
+
+    return OPERATIONS[name]
 
 
 def _widen(inputs: Sequence[Array]) -> list[Array]:

@@ -24,6 +24,7 @@ OPERATION = Operation(
     reference=relu,
     arithmetic_error=arithmetic_error,
     patterns=(fills.large_positive, fills.large_negative, fills.extremes, fills.special),
+    steps=("Store 0 where x < 0, and x elsewhere. A NaN must come out as NaN.",),
     example_shape=(257,),
     timing_shape=(2**24,),
     standard_shapes=VECTOR_SHAPES,

@@ -22,6 +22,10 @@ def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
     return np.where(never_rounds, 0.0, summation_roundings(x.shape[-1]) * unit * magnitude)
 
 
+def extra_terms(output: Array, x: Array) -> Array:
+    return np.asarray(output - row_sum(x))
+
+
 OPERATION = Operation(
     name="row_sum",
     formula="sum of each row, in float32",
@@ -30,7 +34,12 @@ OPERATION = Operation(
     reduces=True,
     reference=row_sum,
     arithmetic_error=arithmetic_error,
+    extra_terms=extra_terms,
     patterns=(fills.integers, fills.large_positive, fills.large_negative, fills.special_rows),
+    steps=(
+        "Add the row up in float32. Lanes past its end must add 0.",
+        "Store the sum at out[row].",
+    ),
     example_shape=(4, 33),
     timing_shape=(4096, 4096),
     standard_shapes=ROW_SHAPES,

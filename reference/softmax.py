@@ -27,6 +27,11 @@ def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
     return np.asarray(unit * (weight + total + division) * exact + flushed)
 
 
+def extra_terms(output: Array, x: Array) -> Array:
+    """A lane padded with 0 adds exp(0) = 1 to the denominator."""
+    return np.asarray(np.exp(x).sum(axis=-1) * (1 / output.sum(axis=-1) - 1))
+
+
 OPERATION = Operation(
     name="softmax",
     formula="exp(x) / sum(exp(x)) along each row",
@@ -34,12 +39,18 @@ OPERATION = Operation(
     on_rows=True,
     reference=softmax,
     arithmetic_error=arithmetic_error,
+    extra_terms=extra_terms,
     patterns=(
         fills.spread,
         fills.large_positive,
         fills.large_negative,
         fills.masked,
         fills.special_rows,
+    ),
+    steps=(
+        "Find the row's maximum. Lanes past its end must hold -inf.",
+        "Add up exp(x - maximum) over the row.",
+        "Store exp(x - maximum) / sum. Rows of out lie width elements apart.",
     ),
     example_shape=(4, 33),
     timing_shape=(4096, 4096),

@@ -15,8 +15,8 @@ X = torch.randn(4, 6)
 
 
 def test_exports():
-    assert set(abreast.__all__) == {*OPERATIONS, "cuda_kernel", "simulate"}
-    assert all(callable(getattr(abreast, name)) for name in abreast.__all__)
+    assert set(abreast.__all__) == {*OPERATIONS, "cuda_kernel", "simulate", "testing"}
+    assert all(callable(getattr(abreast, name)) for name in abreast.__all__ if name != "testing")
     assert not hasattr(abreast, "matmul")
 
 

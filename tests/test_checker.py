@@ -43,11 +43,11 @@ def test_a_modified_input(target):
 
 def test_a_write_to_the_gap_between_rows(target):
     def scribbles(x):
-        x.as_strided((1,), (1,), x.shape[1]).zero_()
+        x.as_strided((1,), (1,), x.storage_offset() + x.shape[1]).zero_()
         return x.sum(-1)
 
     result = verdict("row_sum", scribbles, target, shapes=[(4, 33)], row_stride=40)
-    assert kinds(result) == ["input-modified"]
+    assert (kinds(result), result.faults[0].element) == (["out-of-bounds"], 33)
 
 
 def test_ignoring_the_row_stride(target):
@@ -55,7 +55,7 @@ def test_ignoring_the_row_stride(target):
         return x.as_strided(x.shape, torch.empty(x.shape).stride()).sum(-1)
 
     result = verdict("row_sum", assumes_no_gaps, target)
-    assert kinds(result) == ["wrong-result"]
+    assert kinds(result) == ["row-stride"]
     assert "row stride" in result.faults[0].case
 
 
@@ -66,7 +66,7 @@ def test_dropping_nan(target):
 
 def test_not_subtracting_the_maximum(target):
     result = verdict("softmax", lambda x: x.exp() / x.exp().sum(-1, keepdim=True), target)
-    assert kinds(result)[0] == "wrong-result"
+    assert kinds(result)[0] == "overflow-instability"
     assert 0 < result.passed < result.cases
 
 
@@ -74,7 +74,7 @@ def test_a_scalar_rounded_to_half_precision(target):
     def narrow(x, y, a, b):
         return torch.tensor(a).half().item() * x + b * y
 
-    assert kinds(verdict("fma", narrow, target)) == ["wrong-result"]
+    assert kinds(verdict("fma", narrow, target)) == ["low-precision-accumulation"]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_an_exception_leaves_the_others_running(sim):
         raise KeyError("oops")
 
     report = check(request_for("relu", [broken, "cuda"], sim, [(33,)], ["float32"]))
-    assert [(r.status, r.reason) for r in report.results] == [
+    assert [(r.status, r.reason and r.reason.splitlines()[0]) for r in report.results] == [
         ("error", "KeyError: 'oops'"),
         ("pass", None),
     ]
@@ -147,3 +147,32 @@ def test_a_dtype_that_the_card_lacks():
     default = verdict("relu", "cuda", turing, shapes=[(33,)], dtypes=[])
     assert (default.status, default.dtypes) == ("pass", ["float32", "float16"])
     assert default.warnings == ["sm_75 has no bfloat16 to check"]
+
+
+def test_a_rightful_nan_of_any_bits_is_no_unwritten_output(target):
+    def all_bits_set(x):
+        out = x.relu()
+        out.view(torch.int32)[out.isnan()] = -1  # as a CPU's vector code does
+        return out
+
+    assert verdict("relu", all_bits_set, target).status == "pass"
+
+
+def test_slight_errors_in_wide_rows_rounding_or_a_lost_element(sim):
+    def pairs_in_half(x):
+        wide = x.shape[1] > 1024
+        padded = torch.nn.functional.pad(x, (0, x.shape[1] % 2))
+        return (padded[:, ::2] + padded[:, 1::2] if wide else x).double().sum(-1).float()
+
+    def loses_one(x):
+        return x[:, x.shape[1] > 1024 :].double().sum(-1).float()
+
+    options = {"dtypes": ["float16"]}
+    assert (
+        kinds(verdict("row_sum", pairs_in_half, sim, **options))[0] == "low-precision-accumulation"
+    )
+    assert kinds(verdict("row_sum", loses_one, sim, **options)) == ["wrong-result"]
+
+
+def test_a_softmax_of_zeros_is_plainly_wrong(sim):
+    assert kinds(verdict("softmax", lambda x: torch.zeros(x.shape), sim)) == ["wrong-result"]

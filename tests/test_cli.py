@@ -104,7 +104,7 @@ def test_a_wrong_kernel_exits_1_with_valid_json(cli, monkeypatch):
     assert (code, fault["kind"], fault["actual"]) == (1, "wrong-result", "nan")
     code, out, _ = cli("compare", *SMALL)
     assert code == 1
-    assert "wrong-result (33, random, float32): 33 of 33 elements are wrong; out[0] is nan" in out
+    assert "33 of 33 elements are wrong; out[0] is nan" in out
 
 
 @pytest.mark.parametrize(

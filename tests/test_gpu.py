@@ -2,19 +2,23 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import KERNEL_BACKENDS
+from helpers import KERNEL_BACKENDS, request_for
 
 import abreast
 from abreast.bindings import cuda_runners, extension
 from abreast.bindings.tensors import as_bits, to_numpy
+from abreast.compare import sanitizer
+from abreast.compare.attempt import Job
+from abreast.compare.check import cases_for
+from abreast.compare.findings import Verdict
 from abreast.compare.inputs import place
+from abreast.compare.user_code import find_implementation
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
 
@@ -98,19 +102,19 @@ def test_results_repeat_exactly(backend, shape):
         assert all(torch.equal(as_bits(function(x, backend=backend)), first) for _ in range(10))
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_compute_sanitizer_is_clean(tool, gpu, unmet):
-    sanitizer = shutil.which("compute-sanitizer")
-    if sanitizer is None:
-        unmet("needs compute-sanitizer on PATH")
+@pytest.mark.parametrize("backend", ["cuda", "cuda:plain"])
+def test_memcheck_and_racecheck_are_clean(backend, gpu, unmet):
+    if sanitizer.find_sanitizer() is None:
+        unmet("needs compute-sanitizer")
     extension.load(gpu.arch)
-    # With torch's allocator, an overrun would stay inside its pool and go unseen.
-    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    command = [sanitizer, "--tool", tool, "--error-exitcode", "9", *ABREAST]
-    command += ["check", "-i", "cuda", "-i", "cuda:plain", "--device", "cuda"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
-    assert "SUMMARY: 0 " in done.stdout
+    jobs = [
+        Job(find_implementation(backend), op, case, dtype, gpu, seed=0)
+        for op in OPERATIONS.values()
+        for dtype in filter(gpu.arch.supports, DTYPES.values())
+        for case in cases_for(request_for(op.name, [backend], gpu), op, dtype)
+        if case.elements
+    ]
+    assert sanitizer.sanitize(jobs, timeout=60) == Verdict()
 
 
 def test_more_than_2_to_the_31_elements(gpu, unmet):

@@ -31,8 +31,8 @@ def test_every_case(op, dtype, target):
 def test_torchs_own_kernels_pass(op, gpu):
     """But for one true miss: its fma stores a*x as float16, which underflows and overflows."""
     (result,) = check(request_for(op, ["torch"], gpu)).results
-    misses = {(fault.case, fault.dtype) for fault in result.faults}
-    assert misses == ({("4097, extremes", "float16")} if op == "fma" else set())
+    misses = {(fault.case.partition(", ")[2], fault.dtype) for fault in result.faults}
+    assert misses == ({("extremes", "float16")} if op == "fma" else set())
     assert result.passed == result.cases - len(misses)
 
 

@@ -1,19 +1,28 @@
 """Verdicts."""
 
 import math
+import textwrap
 
-from ..check import Agreement, CheckReport, CheckResult
+from ..check import Agreement, CheckReport
+from ..examination import CheckResult
+from ..findings import Fault
 from .layout import Section, counted, unique
+
+_TEXT_WIDTH = 78
+
+
+def title(report: CheckReport) -> str:
+    dtypes = ", ".join(unique(name for result in report.results for name in result.dtypes))
+    return f"Against the float64 NumPy reference{f', in {dtypes}' if dtypes else ''}"
 
 
 def sections(report: CheckReport) -> list[Section]:
     several_ops = len({result.op for result in report.results}) > 1
     headers = ["op", "", "result", "cases", "worst error / bound"]
     rows = [[r.op, r.impl, r.status, f"{r.passed}/{r.cases}", _share(r)] for r in report.results]
-    dtypes = ", ".join(report.results[0].dtypes)
     first = 0 if several_ops else 1
     section = Section(
-        f"Against the float64 NumPy reference, in {dtypes}",
+        title(report),
         headers[first:],
         [row[first:] for row in rows],
         numeric=headers[3:],
@@ -44,15 +53,35 @@ def agreement(pair: Agreement) -> str:
 
 
 def problems(report: CheckReport) -> list[str]:
+    blocks = ("\n".join(findings(result)) for result in report.results)
+    return [line for block in unique(blocks) for line in block.splitlines()]
+
+
+def findings(result: CheckResult) -> list[str]:
+    """All that there is to say about one result, as lines."""
     lines = []
-    for result in report.results:
-        if result.reason:
-            lines.append(f"{result.impl} {result.status}: {result.reason}")
-        for fault in result.faults:
-            where = f"{fault.case}, {fault.dtype}"
-            lines.append(f"{result.impl} {result.op}, {fault.kind} ({where}): {fault.message}")
-        lines += [f"warning: {warning}" for warning in result.warnings]
-    return unique(lines)
+    for number, fault in enumerate(result.faults):
+        lead = "also " if number else ""
+        lines += ["", f"{result.impl} {result.op}: {lead}{fault.kind}", *_explain(fault)]
+    if result.reason:
+        first, *rest = result.reason.splitlines()
+        lead = "also stopped" if result.faults else result.status
+        lines += [f"{result.impl} {lead}: {first}", *(f"  {line}" for line in rest)]
+    return [*lines, *(f"{result.impl} warning: {warning}" for warning in result.warnings)]
+
+
+def _explain(fault: Fault) -> list[str]:
+    parts = {"case": f"{fault.case}, {fault.dtype}", "seen": fault.message}
+    if fault.sample:
+        parts["element"] = "".join(f"{sample.index:<16}" for sample in fault.sample)
+        parts["expected"] = "".join(f"{sample.expected:<16.8g}" for sample in fault.sample)
+        parts["actual"] = "".join(f"{sample.actual:<16.8g}" for sample in fault.sample)
+    parts |= {"evidence": str(fault.evidence), "inspect": str(fault.inspect)}
+    lines = [
+        textwrap.fill(text, _TEXT_WIDTH, initial_indent=f"  {name:<10}", subsequent_indent=" " * 12)
+        for name, text in parts.items()
+    ]
+    return [*"\n".join(lines).splitlines(), f"  {'rerun':<10}{fault.reproduce}"]
 
 
 def records(report: CheckReport) -> list[dict[str, object]]:

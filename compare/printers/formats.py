@@ -73,7 +73,7 @@ def as_markdown(heading: str, sections: Sequence[Section]) -> str:
             rule = line("--:" if header in section.numeric else "---" for header in headers)
             header, *body = (line(map(escaped, row)) for row in (headers, *section.rows))
             blocks.append("\n".join([header, rule, *body]))
-        blocks += map(escaped, section.notes)
+        blocks += map(escaped, filter(None, section.notes))
     return "\n\n".join(blocks) + "\n"
 
 

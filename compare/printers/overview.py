@@ -21,7 +21,7 @@ def sections(report: CompareReport, simulated: bool) -> list[Section]:
         ]
     said: set[str] = set()
     for section in found:
-        section.notes = [note for note in section.notes if note not in said]
+        section.notes = [note for note in section.notes if note not in said or not note]
         said.update(section.notes)
     hint = "`abreast check` runs every dtype and edge case."
     return [*found, Section(None, notes=[*notes, hint])]
@@ -36,7 +36,7 @@ def _summary(report: CompareReport, simulated: bool) -> list[Section]:
         statuses = (result.status for result in results)
         rows.append([results[0].op, str(results[0].cases), *statuses, agree if pairs else "-"])
     verdicts = Section(
-        f"Against the float64 NumPy reference, in {', '.join(checked[0][0].dtypes)}",
+        check.title(report.check),
         ["op", "cases", *(result.impl for result in checked[0]), "each other"],
         rows,
         check.problems(report.check),

@@ -1,0 +1,34 @@
+"""Where to look, for each thing that the diagnosis can conclude."""
+
+# The kinds of fault that are seen in the act, causes before their effects.
+OBSERVED = {
+    "race": "which thread writes each element, and that a barrier parts a write from its reads",
+    "uninitialized-read": "which slots are written for this shape, and what needs zeroing first",
+    "divergent-barrier": "barriers in a branch or loop that only some of a block's threads take",
+    "out-of-bounds": "the mask or bounds test of that access, and how its index is computed",
+    "misaligned-access": "vector accesses: a view or a row may start anywhere, so test the address",
+    "timeout": "each loop's condition and step",
+    "input-modified": "stores through an input's pointer; keep intermediate values elsewhere",
+    "unwritten-output": "that the grid rounds up, that the last block takes the remainder, and "
+    "that the store's offset includes the program or block id",
+    "wrong-stream": "the stream that it launches on, which must be torch's current one",
+    "index-overflow": "32-bit index arithmetic; widen the block or program id before multiplying",
+}
+
+ROW_STRIDE = "how a row is found: by x.stride(0) in the input, but by the width in the output"
+PADDING = "what masked lanes hold: 0 for a sum, but -inf for a maximum or before an exponential"
+FIRST_MAXIMUM = "what the maximum starts from and what masked lanes hold: both must be -inf"
+PRECISION = "conversions: widen to float32 before any arithmetic, and round once, at the store"
+OFFSET = "code that rounds a pointer down, or that reads the storage rather than the view"
+OVERFLOW = "intermediate values that overflow; before an exponential, subtract the row's maximum"
+MASKED_RUN = "a running maximum that is still -inf: x - max is then -inf + inf, which is NaN"
+NAN = (
+    "comparisons and maxima, which drop NaN: use tl.maximum(..., propagate_nan="
+    "tl.PropagateNan.ALL), or a test such as x < 0 that is false for NaN"
+)
+BLOCK_ID = "whether every offset includes the program or block id"
+MASKS = "masks and loop bounds at the end, and what masked lanes hold"
+LOOP = "whether it loops when the input outgrows a block or the grid, and its indices' width"
+FORMULA = "the formula, and which elements go into each result"
+STALE = "whatever it keeps from one call to the next, such as a cached result or buffer"
+ALLOCATION = "how the wrapper allocates and returns its result"

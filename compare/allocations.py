@@ -1,0 +1,93 @@
+"""Makes mistakes in memory visible: poison in new tensors, and guard bands round every tensor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from ..bindings.tensors import as_bits, unwritten_mark
+
+GUARD_BYTES = 16 * 1024  # a multiple of every alignment
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A tensor inside a larger allocation, whose other elements nobody should change."""
+
+    tensor: torch.Tensor
+    storage: torch.Tensor
+
+    @classmethod
+    def allocate(cls, like: torch.Tensor, device: torch.device, offset: int = 0) -> "Guarded":
+        """With the shape, strides and dtype of `like`. Nothing is filled in."""
+        guard = GUARD_BYTES // like.element_size()
+        dimensions = zip(like.shape, like.stride(), strict=True)
+        span = 1 + sum((size - 1) * stride for size, stride in dimensions) if like.numel() else 0
+        storage = torch.empty(offset + span + 2 * guard, dtype=like.dtype, device=device)
+        return cls(storage.as_strided(like.shape, like.stride(), guard + offset), storage)
+
+    def changes(self, before: torch.Tensor | int) -> tuple[int, int | None]:
+        """How many of its own elements changed, and the first change outside it, as an index."""
+        changed = as_bits(self.storage) != before
+        if not changed.any():
+            return 0, None
+        start = int(self.tensor.storage_offset())
+        inside = changed.as_strided(self.tensor.shape, self.tensor.stride(), start)
+        own = int(inside.count_nonzero()) if inside.numel() < 2**31 else int(inside.any())
+        inside.fill_(False)
+        return own, int(changed.view(torch.uint8).argmax()) - start if changed.any() else None
+
+
+class GuardedAllocations(TorchFunctionMode):
+    """Guards the tensors that a wrapper allocates, and poisons those that it leaves unfilled.
+
+    Without poison, an output that a kernel never writes may get the memory, and so the right
+    values, of the previous implementation's.
+    """
+
+    _UNFILLED = frozenset(
+        {
+            *(torch.empty, torch.empty_like, torch.empty_strided),
+            *(torch.Tensor.new_empty, torch.Tensor.new_empty_strided),
+        }
+    )
+    _FILLED = frozenset(
+        {
+            *(torch.zeros, torch.zeros_like, torch.ones, torch.ones_like, torch.full),
+            *(
+                torch.full_like,
+                torch.Tensor.new_zeros,
+                torch.Tensor.new_ones,
+                torch.Tensor.new_full,
+            ),
+        }
+    )
+
+    def __init__(self, synchronize: bool) -> None:
+        """With `synchronize`, a kernel on another stream cannot overtake the poison."""
+        super().__init__()
+        self._synchronize = synchronize
+        self.made: list[Guarded] = []
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        is_new = (func in self._UNFILLED or func in self._FILLED) and "out" not in kwargs
+        if not is_new or unwritten_mark(result) is None or result.is_meta or result.requires_grad:
+            return result
+        guarded = Guarded.allocate(result, result.device)
+        as_bits(guarded.storage).fill_(unwritten_mark(result) or 0)
+        if func in self._FILLED:
+            guarded.tensor.copy_(result)
+        if self._synchronize and result.is_cuda and not torch.cuda.is_current_stream_capturing():
+            torch.cuda.current_stream().synchronize()
+        self.made.append(guarded)
+        return guarded.tensor

@@ -1,0 +1,140 @@
+"""One implementation's way through one operation's cases, ending in its result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ..reference import fills
+from ..reference.cases import Case
+from ..reference.dtypes import DType
+from ..reference.operation import Operation
+from . import gpu_probes, reproduce, sanitizer
+from .attempt import Job, Outcome, attempt
+from .diagnosis import Run, diagnose
+from .findings import Fault, Status, Verdict
+from .implementations import Implementation
+from .request import Request
+from .worker import WorkerLost
+
+_SEVERITY: list[Status] = ["pass", "unavailable", "todo", "error", "fail"]
+_MOST_HANGS = 3  # each costs a whole timeout, and more would teach nothing
+
+
+@dataclass
+class CheckResult:
+    op: str
+    impl: str
+    dtypes: list[str]
+    status: Status = "pass"
+    reason: str | None = None  # why some case could not be judged
+    cases: int = 0
+    passed: int = 0
+    worst_error: float = 0.0  # as a share of the element's error bound
+    faults: list[Fault] = field(default_factory=list)  # likeliest cause first
+    warnings: list[str] = field(default_factory=list)
+
+
+class Examination:
+    def __init__(self, request: Request, op: Operation, implementation: Implementation) -> None:
+        self.request = request
+        self.op = op
+        self.implementation = implementation
+        self.runs: list[Run] = []
+        self.hangs = 0
+        self.too_wide = math.inf
+        self.dtypes, verdict = request.dtypes_for(implementation, op)
+        self.result = CheckResult(op.name, implementation.label, [d.name for d in self.dtypes])
+        self._note(verdict)
+
+    def run(self, case: Case, dtype: DType) -> Run | None:
+        """None if the case is not for this implementation."""
+        request, width = self.request, case.shape[-1]
+        beyond_contract = len(case.shape) != 1 + self.op.on_rows and not request.sets_layout
+        if dtype not in self.dtypes or (self.implementation.is_users and beyond_contract):
+            return None
+        if self.hangs >= _MOST_HANGS or width >= self.too_wide:
+            return None
+        job = Job(
+            self.implementation,
+            self.op,
+            case,
+            dtype,
+            request.target,
+            request.seed,
+            request.sets_layout,
+        )
+        outcome = self._call(attempt, job)
+        if outcome.skipped and not outcome.faults and not request.sets_layout:
+            self.too_wide = width
+            self.result.warnings = [w for w in self.result.warnings if not w.startswith("rows ")]
+            self.result.warnings.append(
+                f"rows {width} wide or more were not checked: {outcome.reason}"
+            )
+            return None
+        self.hangs += any(fault.kind == "timeout" for fault in outcome.faults)
+        if self.hangs == _MOST_HANGS:
+            outcome.warnings.append(f"after {_MOST_HANGS} hangs, the remaining cases were not run")
+        self._record(job, outcome)
+        return Run(job, outcome)
+
+    def conclude(self, large: bool, sanitize: bool) -> CheckResult:
+        result, request = self.result, self.request
+        right = [
+            run.job for run in self.runs if run.outcome.status == "pass" and run.job.case.elements
+        ]
+        plain = [job for job in right if job.case.fill is fills.random]
+        if plain and not request.target.is_simulated:
+            request.progress(f"checking the stream of {result.impl} {result.op}")
+            self._record(plain[0], self._call(gpu_probes.probe_stream, plain[0]))
+            if large:
+                self._run_large(min(plain, key=lambda job: job.dtype.itemsize))
+            if sanitize:
+                request.progress(f"sanitizing {result.impl} {result.op}")
+                verdict = sanitizer.sanitize(plain, request.worker.timeout)
+                self._record(plain[0], Outcome.of(verdict))
+        if right:
+            result.warnings += self.implementation.notices(request.target)
+        for cause in diagnose(self.runs):
+            run = reproduce.shrink(cause, lambda job: self._call(attempt, job))
+            result.faults.append(replace(cause.as_fault(run), reproduce=reproduce.command(run)))
+        return result
+
+    def _run_large(self, job: Job) -> None:
+        self.request.progress(f"checking {self.result.impl} {self.result.op} past 2^31 elements")
+        job = replace(job, case=gpu_probes.large_case(self.op))
+        outcome = self._call(gpu_probes.probe_large, job)
+        if self.result.status == "pass":  # then only the size can be to blame
+            outcome.faults = [
+                replace(f, kind="index-overflow", inspect=None) for f in outcome.faults[:1]
+            ]
+        self._record(job, outcome)
+
+    def _call(self, function: Callable[[Job], Outcome], job: Job) -> Outcome:
+        try:
+            return self.request.run([self.implementation], function, job)
+        except WorkerLost as lost:
+            return Outcome.of(lost.verdict)
+
+    def _record(self, job: Job, outcome: Outcome) -> None:
+        # Only the fact that there was an output is kept, since the outputs would add up.
+        kept = replace(
+            outcome, output=None if outcome.output is None else outcome.output.ravel()[:0].copy()
+        )
+        self.runs.append(Run(job, kept))
+        self.result.cases += 1
+        self.result.passed += outcome.status == "pass"
+        self.result.worst_error = max(self.result.worst_error, outcome.worst_error)
+        self._note(outcome)
+
+    def _note(self, verdict: Verdict) -> None:
+        result = self.result
+        if _SEVERITY.index(verdict.status) > _SEVERITY.index(result.status):
+            result.status = verdict.status
+            result.reason = verdict.reason or result.reason
+        result.reason = result.reason or verdict.reason
+        # The same warning comes back for each case, with other threads in it.
+        for warning in verdict.warnings:
+            if not any(
+                known.partition(":")[0] == warning.partition(":")[0] for known in result.warnings
+            ):
+                result.warnings.append(warning)

@@ -1,0 +1,86 @@
+"""Two mistakes that only a GPU can show: a launch on the wrong stream, and 32-bit indices."""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from ..bindings.tensors import to_numpy, to_torch
+from ..reference.cases import Case
+from ..reference.operation import Operation
+from .allocations import GuardedAllocations
+from .attempt import Job, Outcome
+from .exceptions import interpret
+from .findings import Fault
+from .inputs import allocate, place
+from .judge import judge
+from .trial import run_trial
+
+_DELAY_CYCLES = 400_000_000  # a fifth of a second: far longer than Python needs to launch
+_PERIOD = 1021  # a prime, so that an index that wraps round lands on another value
+
+
+def probe_stream(job: Job) -> Outcome:
+    """Calls it on a stream whose inputs arrive late. Work on any other stream does not wait."""
+    device = job.target.device
+    ready = place(job.case, job.inputs(), job.dtype, device)
+    late = [allocate(job.case, position, job.dtype, device) for position in range(len(ready))]
+    try:
+        with job.target.running():
+            function = job.implementation.bind(job.op, job.target)
+            with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+                # The first round only fills the allocator, whose cudaMalloc would synchronise.
+                for delay in (0, _DELAY_CYCLES):
+                    for placed in late:
+                        placed.storage.fill_(math.nan)
+                    torch.cuda.synchronize()
+                    torch.cuda._sleep(delay)  # type: ignore[no-untyped-call]
+                    for placed, source in zip(late, ready, strict=True):
+                        placed.tensor.copy_(source.tensor)
+                    with GuardedAllocations(synchronize=False):
+                        output = function(*(p.tensor for p in late), *job.op.scalars.values())
+                    seen = to_numpy(output.clone())
+                    del output
+                    torch.cuda.synchronize()
+    except (Exception, SystemExit) as error:
+        return Outcome.of(interpret(error))
+    if judge(seen, job.expectation())[1]:
+        message = "right on the default stream, but on another it runs before its inputs are ready"
+        return Outcome([Fault("wrong-stream", message)])
+    return Outcome()
+
+
+def large_case(op: Operation) -> Case:
+    """Just past 2^31 elements, in rows that every kernel should take."""
+    if op.on_rows:
+        return Case((_PERIOD * (2**31 // (_PERIOD * 1000) + 2), 1000))
+    return Case((_PERIOD * (2**31 // _PERIOD + 2048),))
+
+
+def probe_large(job: Job) -> Outcome:
+    """The input repeats a short period, so the reference is needed for that period only."""
+    device, period = job.target.device, replace(job, case=Case((_PERIOD, *job.case.shape[1:])))
+    repeats, expected = job.case.shape[0] // _PERIOD, period.expectation()
+    try:
+        inputs = [allocate(job.case, i, job.dtype, device) for i in range(len(job.op.tensors))]
+        for placed, array in zip(inputs, period.inputs(), strict=True):
+            placed.tensor.view(repeats, -1).copy_(to_torch(array).view(1, -1).to(device))
+        trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target)
+        outcome = Outcome.of(trial)
+        if trial.output is None:
+            return outcome
+        exact, bound = (
+            torch.from_numpy(array).view(1, -1).to(device)
+            for array in (expected.values, expected.bound)
+        )
+        periods, step = trial.output.reshape(repeats, -1), max(2**26 // exact.numel(), 1)
+        for first in range(0, repeats, step):
+            wrong = ~((periods[first : first + step].double() - exact).abs() <= bound)
+            if wrong.any():
+                element = first * exact.numel() + int(wrong.view(torch.uint8).argmax())
+                message = f"out[{element}] is the first element that is wrong or unwritten"
+                outcome.faults.append(Fault("wrong-result", message, "out", element))
+                break
+        return outcome
+    except torch.OutOfMemoryError:
+        return Outcome(stopped="unavailable", reason="2^31 elements do not fit in the GPU's memory")

@@ -1,0 +1,66 @@
+"""Shrinks a failing case, and spells the command that runs it again."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ..reference.cases import Case, format_shape
+from .attempt import Job, Outcome
+from .diagnosis import Cause, Run
+from .sanitizer import REPORTED_BY
+
+_SIZES = (1, 2, 5, 17, 33, 129, 257, 513, 1025, 2049, 4097, 16385)
+_TOO_SLOW_TO_REPEAT = ("timeout", "wrong-stream", "index-overflow")
+
+
+def shrink(cause: Cause, attempt: Callable[[Job], Outcome]) -> Run:
+    """The smallest case that is found to fail in the same way as the cause's most telling one."""
+    telling = cause.runs[0]
+    if cause.kind in _TOO_SLOW_TO_REPEAT or telling.job.chosen_by_user or _is_sanitizers(telling):
+        return telling
+    for case in _smaller(telling.job.case):
+        job = replace(telling.job, case=case)
+        run = Run(job, attempt(job))
+        if run.outcome.faults and _signature(run) == _signature(telling):
+            return run
+    return telling
+
+
+def _is_sanitizers(run: Run) -> bool:
+    return run.fault.message.startswith(REPORTED_BY)
+
+
+def _signature(run: Run) -> tuple[object, ...]:
+    clues = run.outcome.clues
+    symptoms = (clues.is_slight, clues.is_padded, clues.starts_right) if clues else None
+    return run.fault.kind, run.fault.source, symptoms
+
+
+def _smaller(case: Case) -> Iterator[Case]:
+    *leading, width = case.shape
+    rows = [min(size, 2) for size in leading]  # a second row shows what a first cannot
+    for size in [*(size for size in _SIZES if size < width), width]:
+        stride = case.row_stride and case.row_stride - width + size
+        if (*rows, size) != case.shape:
+            yield replace(case, shape=(*rows, size), row_stride=stride)
+
+
+def command(run: Run) -> str:
+    job, case = run.job, run.job.case
+    words = ["abreast", "check", job.op.name, "-i", job.implementation.label]
+    if _is_sanitizers(run):
+        words.append("--sanitize")
+    elif case.elements > 2**31:
+        words.append("--large")
+    elif len(set(case.offsets)) == 1:  # --offset moves every input alike; the whole suite does more
+        words += ["--shape", format_shape(case.shape)]
+        words += ["--row-stride", str(case.row_stride)] if case.row_stride else []
+        words += ["--offset", str(case.offsets[0])] if case.offsets[0] else []
+    words += ["--dtype", job.dtype.name]
+    words += ["--seed", str(job.seed)] if job.seed else []
+    if job.target.is_simulated:
+        words += ["--device", "sim"]
+        words += ["--arch", job.target.arch.name] if job.target.arch.name != "sm_90" else []
+    elif job.target.gpu_index:
+        words += ["--device", str(job.target.device)]
+    return shlex.join(words)

@@ -1,0 +1,117 @@
+"""`--sanitize`: the same cases once more, under NVIDIA's compute-sanitizer."""
+
+import contextlib
+import os
+import pickle
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from ..bindings.errors import Unavailable
+from ..bindings.tensors import to_torch
+from ..bindings.toolkit import find_toolkit
+from .attempt import Job
+from .findings import Fault, Verdict
+
+REPORTED_BY = "compute-sanitizer says"
+
+_SLOWDOWN = 10  # times the limit for one case, for all of them
+_REPORTS = {
+    "is misaligned": "misaligned-access",
+    r"Invalid __\w+__ (read|write|atomic)": "out-of-bounds",
+    "Race reported between": "race",
+}
+
+
+def find_sanitizer() -> str | None:
+    folders = [os.environ.get("PATH", "")]
+    with contextlib.suppress(Unavailable):
+        folders.append(str(find_toolkit().root / "bin"))
+    return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+
+
+def sanitize(jobs: Sequence[Job], timeout: float) -> Verdict:
+    sanitizer = find_sanitizer()
+    if sanitizer is None:
+        return Verdict(warnings=["compute-sanitizer is not installed, so --sanitize did nothing"])
+    verdict = Verdict()
+    for tool in ("memcheck", "racecheck"):
+        finished, log = _run_under([sanitizer, "--tool", tool], jobs, _SLOWDOWN * timeout)
+        if fault := read_log(log):
+            verdict.faults.append(fault)
+        elif not finished or "SUMMARY: 0 " not in log:
+            verdict.warnings.append(f"compute-sanitizer's {tool} gave no verdict: {_opening(log)}")
+    return verdict
+
+
+def _run_under(tool: list[str], jobs: Sequence[Job], timeout: float) -> tuple[bool, str]:
+    """Whether every job ran, and the tool's log."""
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(
+            [
+                *tool,
+                "--log-file",
+                log.name,
+                "--print-limit",
+                "1",
+                sys.executable,
+                "-P",
+                "-m",
+                __name__,
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            # In torch's pool, an overrun would land in another tensor and go unseen.
+            env=os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+            start_new_session=True,
+        )
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.communicate(pickle.dumps(jobs), timeout)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        return process.wait() == 0, Path(log.name).read_text(errors="replace")
+
+
+def read_log(text: str) -> Fault | None:
+    for pattern, kind in _REPORTS.items():
+        if re.search(pattern, text):
+            return Fault(kind, f"{REPORTED_BY}: {_opening(text)}")
+    return None
+
+
+def _opening(text: str) -> str:
+    lines = [line.strip("= ") for line in text.splitlines()[1:5]]
+    return (
+        "; ".join(line for line in lines if line and "backtrace" not in line) or "it wrote no log"
+    )
+
+
+def _run_bare(job: Job) -> None:
+    """No guard bands here: each input is an allocation of its own, which the sanitizer knows."""
+    tensors = []
+    for position, array in enumerate(job.inputs()):
+        values, offset = to_torch(array), job.case.offset_of(position)
+        matrix = values.reshape(-1, job.case.shape[-1])
+        (rows, width), stride = matrix.shape, job.case.row_stride or matrix.shape[1]
+        size = offset + (rows - 1) * stride + width
+        storage = torch.empty(size, dtype=values.dtype, device=job.target.device)
+        tensors.append(
+            storage.as_strided((rows, width), (stride, 1), offset).copy_(matrix).view(values.shape)
+        )
+    with job.target.running():
+        job.implementation.bind(job.op, job.target)(*tensors, *job.op.scalars.values())
+
+
+if __name__ == "__main__":
+    for each in pickle.loads(sys.stdin.buffer.read()):
+        _run_bare(each)

@@ -1,0 +1,163 @@
+"""Runs users' code in another process, so that a crash or a hang there costs only one case.
+
+A server imports torch once and never touches a GPU. Each worker is a fork of it, so replacing one
+takes a moment rather than seconds. This isolates faults; it is no security sandbox.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn, TypeVar
+
+from .findings import Fault, Verdict
+
+Result = TypeVar("Result")
+
+DEFAULT_TIMEOUT = 60.0
+_START_TIMEOUT = 300.0  # importing torch from a slow disk is not the user's hang
+_PR_SET_PDEATHSIG = 1
+_STDERR = 2
+
+
+class WorkerLost(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.explanation)
+        self.verdict = verdict
+
+
+class Worker:
+    """Starts at the first call. Leaving its `with` block ends every process that it started."""
+
+    def __init__(self, timeout: float = DEFAULT_TIMEOUT) -> None:
+        self.timeout = timeout
+        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._calls: Connection | None = None
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._server:
+            process, control = self._server
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            control.close()
+        self._server = self._calls = None
+
+    def call(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """`function(*arguments)` in the worker. Raises WorkerLost if it dies or takes too long."""
+        calls = self._calls = self._calls or self._start()
+        try:
+            calls.send((function, arguments))
+            if not calls.poll(self.timeout):
+                self._stop()
+                message = f"it was still running after {self.timeout:g} s (see --timeout)"
+                raise WorkerLost(Verdict([Fault("timeout", message)]))
+            value, error, can_continue = calls.recv()
+        except (EOFError, ConnectionError):
+            reason = f"the process running it {self._stop()}"
+            raise WorkerLost(Verdict(stopped="error", reason=reason)) from None
+        if not can_continue:
+            self.discard()
+        if error is not None:
+            raise error
+        return value  # type: ignore[no-any-return]
+
+    def discard(self) -> None:
+        """The next call gets a new process."""
+        if self._calls:
+            self._stop()
+
+    def _start(self) -> Connection:
+        if self._server is None:
+            control, theirs = socket.socketpair()
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-u", "-m", __name__, str(theirs.fileno())],
+                    pass_fds=[theirs.fileno()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=_STDERR,  # stdout is for the report
+                    start_new_session=True,  # so that Ctrl-C reaches us alone, and we end them all
+                )
+            self._server = process, control
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._server[1], [b"+"], [theirs.fileno()])
+        calls = Connection(ours.detach())
+        if not calls.poll(_START_TIMEOUT):
+            raise RuntimeError("the worker process did not start")
+        calls.recv()
+        return calls
+
+    def _stop(self) -> str:
+        """Ends the current worker, and says how it had ended if it already had."""
+        assert self._server is not None
+        self._calls = None
+        try:
+            self._server[1].sendall(b"-")
+            code = int(self._server[1].recv(16))
+        except (OSError, ValueError):
+            self.__exit__()
+            return "was killed"
+        return (
+            f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+        )
+
+
+def _serve(control: socket.socket) -> NoReturn:
+    """Forks a worker for each "+" and ends it at the "-". Goes when its parent does."""
+    import triton  # noqa: F401 (imported once here, for every worker)
+
+    from . import check  # noqa: F401
+
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        child = os.fork()
+        if child == 0:
+            control.close()
+            _work(Connection(descriptors[0]))
+        os.close(descriptors[0])
+        if not control.recv(1):
+            break
+        os.kill(child, signal.SIGKILL)
+        control.sendall(str(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])).encode())
+    os.killpg(0, signal.SIGKILL)
+    raise SystemExit
+
+
+def _work(calls: Connection) -> NoReturn:
+    try:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        calls.send("ready")
+        while True:
+            function, arguments = calls.recv()
+            reply: tuple[Any, Exception | None]
+            try:
+                reply = function(*arguments), None
+            except Exception as error:
+                reply = None, error
+            calls.send((*reply, _gpu_is_usable()))
+    finally:
+        os._exit(1)
+
+
+def _gpu_is_usable() -> bool:
+    """After an illegal access, every later CUDA call of the process fails."""
+    import torch
+
+    try:
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))
