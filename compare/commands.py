@@ -1,6 +1,5 @@
 """What each command does once its options are parsed: run, present, and pick an exit code."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,13 +26,13 @@ from .printers import overview as overview_printer
 from .printers.layout import Section
 from .request import Request
 from .target import Target, choose_target
+from .worker import collect_garbage_rarely
 
 
 @contextmanager
 def _running(request: Request) -> Iterator[Request]:
     """Shows progress on a terminal, and ends the worker however the command ends."""
-    # Parsed kernels are millions of lasting objects, which the collector would scan repeatedly.
-    gc.set_threshold(100_000)
+    collect_garbage_rarely()
     console = Console(stderr=True)
     with request.worker:
         if not console.is_interactive:

@@ -6,6 +6,7 @@ takes a moment rather than seconds. This isolates faults; it is no security sand
 
 import contextlib
 import ctypes
+import gc
 import os
 import signal
 import socket
@@ -23,6 +24,11 @@ DEFAULT_TIMEOUT = 60.0
 _START_TIMEOUT = 300.0  # importing torch from a slow disk is not the user's hang
 _PR_SET_PDEATHSIG = 1
 _STDERR = 2
+
+
+def collect_garbage_rarely() -> None:
+    """For our own processes: parsed kernels are millions of lasting objects, slow to scan."""
+    gc.set_threshold(100_000)
 
 
 class WorkerLost(Exception):
@@ -117,6 +123,7 @@ def _serve(control: socket.socket) -> NoReturn:
 
     from . import check  # noqa: F401
 
+    collect_garbage_rarely()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         child = os.fork()
         if child == 0:

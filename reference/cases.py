@@ -80,5 +80,10 @@ def row_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
         Case((301, 33), offsets=(1,)),
         Case((5, 256), offsets=(1,)),
         Case((2, 3, 33)),  # leading dimensions
-        *(Case(shape, pattern) for pattern in patterns for shape in ragged_shapes),
+        *(
+            # The widest rows are slow to simulate, and only special values need all six.
+            Case((rows if width < 65537 or pattern is fills.special_rows else 2, width), pattern)
+            for pattern in patterns
+            for rows, width in ragged_shapes
+        ),
     )

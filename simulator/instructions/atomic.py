@@ -10,6 +10,7 @@ from ..rounding import flush_subnormals
 from ..state import State
 from ..types import U32, Array, raw
 from .transfer import ORDERINGS, SCOPES, drop_cache_policy, state_space
+from .warp import REDUCTIONS
 
 
 def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
@@ -17,12 +18,7 @@ def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
 
 
 _UPDATES: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
+    **REDUCTIONS,
     "exch": lambda old, new: new,
     "cas": _compare_and_swap,
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),

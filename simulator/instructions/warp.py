@@ -98,7 +98,7 @@ def vote(d: Decoder) -> Rendezvous:
     return among_members(d, d.operands[2], execute)
 
 
-_REDUCTIONS: dict[str, np.ufunc] = {
+REDUCTIONS: dict[str, np.ufunc] = {
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,
@@ -111,7 +111,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
 @defines("redux", only="integer")
 def reduce_across_warp(d: Decoder) -> Rendezvous:
     d.require("sync")
-    combine, type_ = _REDUCTIONS[d.require(*_REDUCTIONS)], d.type()
+    combine, type_ = REDUCTIONS[d.require(*REDUCTIONS)], d.type()
     d.expect_operands(3)
     write, read = d.writer(d.operands[0], type_), d.reader(d.operands[1], type_)
     read_members = d.reader(d.operands[2], U32)
