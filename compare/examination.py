@@ -65,6 +65,8 @@ class Examination:
         )
         outcome = self._call(attempt, job)
         if outcome.skipped and not outcome.faults and not request.sets_layout:
+            if self.result.status == "todo":  # it refuses every row, not the wide ones
+                return None
             self.too_wide = width
             self.result.warnings = [w for w in self.result.warnings if not w.startswith("rows ")]
             self.result.warnings.append(

@@ -220,6 +220,9 @@ def test_a_starter_is_todo_and_then_launches(op, backend, cli, tmp_path, monkeyp
     code, out, _ = cli(*words, "--device", "sim")
     assert (code, json.loads(out)["results"][0]["status"]) == (1, "todo")
 
+    whole_suite = cli("check", "-i", path.name, "--device", "sim", "--format", "json")[1]
+    assert json.loads(whole_suite)["results"][0]["warnings"] == []
+
     lines = path.read_text().splitlines(keepends=True)
     path.write_text("".join(line for line in lines if "NotImplementedError" not in line))
     assert kinds(json.loads(cli(*words, "--device", "sim")[1])["results"][0]) == [
