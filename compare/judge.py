@@ -65,6 +65,10 @@ class Clues:
     starts_right: bool  # a first block or row is right, and most of the rest is not
 
 
+def _has_fractions(values: Array) -> bool:
+    return bool(np.any(values != np.rint(values)))
+
+
 def examine(op: Operation, inputs: Sequence[Array], output: Array, expected: Expectation) -> Clues:
     gap = distance(output, expected.values, expected.dtype)
     scale = np.abs(expected.values[np.isfinite(expected.values)]).max(initial=0.0)
@@ -72,14 +76,12 @@ def examine(op: Operation, inputs: Sequence[Array], output: Array, expected: Exp
     first = int(np.argmax(wrong))
     block = wrong.size // len(output) if op.on_rows and output.ndim else 32
     is_padded = False
-    if op.extra_terms and inputs[0].ndim == 2 and len(output) > 1:
+    # Among integers, a lost element can look like padding by chance.
+    if op.extra_terms and inputs[0].ndim == 2 and len(output) > 1 and _has_fractions(inputs[0]):
         with np.errstate(all="ignore"):
             extra = op.extra_terms(*(array.astype(np.float64) for array in (output, *inputs)))
             all_equal = np.allclose(extra, extra[0], rtol=0.005)
-            # Or whole numbers of padded lanes, which values with fractions never add up to.
-            all_whole = (
-                np.allclose(extra, np.rint(extra), rtol=0, atol=0.002) and (inputs[0] % 1).any()
-            )
+            all_whole = np.allclose(extra, np.rint(extra), rtol=0, atol=0.002)  # lanes of 0 or 1
             is_padded = bool(0.5 < np.abs(extra).max() < 2**20 and (all_equal or all_whole))
     return Clues(
         is_slight=bool(gap.max() < 0.03 * scale),
