@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import torch
 
@@ -15,8 +16,9 @@ from ..reference.operation import Operation
 from . import timing
 from .allocations import Guarded
 from .attempt import Job
+from .case_result import CaseResult
 from .errors import BadInput
-from .findings import Fault, Status, Verdict
+from .findings import Fault, Verdict
 from .implementations import TORCH
 from .inputs import allocate
 from .judge import judge
@@ -28,22 +30,20 @@ _SAMPLE_ELEMENTS = 2**20  # of a larger result, about this many are held against
 
 
 @dataclass
-class BenchResult:
-    op: str
-    impl: str
-    shape: Shape
-    dtype: str
-    row_stride: int | None
-    offset: int
-    bytes: int  # the least that must move
-    status: Status = "pass"
-    reason: str | None = None
+class BenchResult(CaseResult):
+    bytes: int = 0  # the least that must move
     median_us: float | None = None
     spread: float | None = None
     gbps: float | None = None
     speedup: float | None = None  # torch's time over this one's
     cost: simulator.Cost | None = None  # in the simulator only
     warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, job: Job, verdict: Verdict) -> Self:
+        return replace(
+            super().of(job, verdict), bytes=job.op.bytes_moved(job.case.shape, job.dtype)
+        )
 
 
 @dataclass
@@ -105,29 +105,13 @@ def _measure(request: Request, jobs: list[Job]) -> list[BenchResult]:
             _enter_times(request, {job: results[job] for job in right})
     except torch.OutOfMemoryError:
         too_large = Verdict(stopped="unavailable", reason="it does not fit in the GPU's memory")
-        return [_result(job, too_large) for job in jobs]
+        return [BenchResult.of(job, too_large) for job in jobs]
     return list(results.values())
-
-
-def _result(job: Job, verdict: Verdict) -> BenchResult:
-    what = (job.op.name, job.implementation.label, job.case.shape, job.dtype.name)
-    layout = (
-        job.case.row_stride,
-        job.case.offsets[0],
-        job.op.bytes_moved(job.case.shape, job.dtype),
-    )
-    return BenchResult(*what, *layout, verdict.status, verdict.explanation)
 
 
 def _verified(request: Request, job: Job) -> BenchResult:
     involved = [job.implementation]
-    usable, verdict = replace(request, dtypes=(job.dtype,)).dtypes_for(job.implementation, job.op)
-    if not usable:
-        return _result(job, verdict)
-    try:
-        result = request.run(involved, _verify, job)
-    except WorkerLost as lost:
-        return _result(job, lost.verdict)
+    result = BenchResult.obtain(request, job, _verify)
     if result.status != "pass" or job.target.is_simulated or not job.implementation.is_users:
         return result
     with contextlib.suppress(WorkerLost):  # a failed capture can take the process with it
@@ -135,7 +119,7 @@ def _verified(request: Request, job: Job) -> BenchResult:
             return result
     request.worker.discard()
     reason = "it synchronises or uses a stream of its own, so a CUDA graph cannot time it"
-    return _result(job, Verdict(stopped="unavailable", reason=reason))
+    return BenchResult.of(job, Verdict(stopped="unavailable", reason=reason))
 
 
 def _can_capture(job: Job) -> bool:
@@ -160,7 +144,7 @@ def _verify(job: Job) -> BenchResult:
     trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target, tracing=True)
     if trial.output is not None:
         trial.faults += _judge_sample(job, inputs, trial.output)
-    result = _result(job, trial)
+    result = BenchResult.of(job, trial)
     if trial.status == "pass":
         result.warnings = job.implementation.notices(job.target)
         if job.target.is_simulated:

@@ -32,7 +32,7 @@ class Run:
         faults = self.outcome.faults
         kinds = {fault.kind for fault in faults}
         # Threads that share elements while others have none: the indices are wrong, not the order.
-        if {"race", "unwritten-output"} <= kinds and "also wrote" in faults[0].message:
+        if faults[0].hazard == "write-after-write" and "unwritten-output" in kinds:
             return next(fault for fault in faults if fault.kind == "unwritten-output")
         return min(faults, key=_rank)
 

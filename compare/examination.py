@@ -42,6 +42,7 @@ class Examination:
         self.runs: list[Run] = []
         self.hangs = 0
         self.too_wide = math.inf
+        self.why_too_wide: str | None = None
         self.dtypes, verdict = request.dtypes_for(implementation, op)
         self.result = CheckResult(op.name, implementation.label, [d.name for d in self.dtypes])
         self._note(verdict)
@@ -67,11 +68,7 @@ class Examination:
         if outcome.skipped and not outcome.faults and not request.sets_layout:
             if self.result.status == "todo":  # it refuses every row, not the wide ones
                 return None
-            self.too_wide = width
-            self.result.warnings = [w for w in self.result.warnings if not w.startswith("rows ")]
-            self.result.warnings.append(
-                f"rows {width} wide or more were not checked: {outcome.reason}"
-            )
+            self.too_wide, self.why_too_wide = width, outcome.reason
             return None
         self.hangs += any(fault.kind == "timeout" for fault in outcome.faults)
         if self.hangs == _MOST_HANGS:
@@ -94,6 +91,9 @@ class Examination:
                 request.progress(f"sanitizing {result.impl} {result.op}")
                 verdict = sanitizer.sanitize(plain, request.worker.timeout)
                 self._record(plain[0], Outcome.of(verdict))
+        if self.why_too_wide:
+            unchecked = f"rows {self.too_wide} wide or more were not checked"
+            result.warnings.append(f"{unchecked}: {self.why_too_wide}")
         if right:
             result.warnings += self.implementation.notices(request.target)
         for cause in diagnose(self.runs):

@@ -26,6 +26,8 @@ class Fault:
     block: int | None = None
     thread: int | None = None
     source: str | None = None  # file:line
+    hazard: str | None = None  # of a race, as in "write-after-read"
+    found_by: str | None = None  # the outside tool that reported it
     sample: tuple[Sample, ...] = ()  # the elements from the first wrong one's neighbour on
     inspect: str | None = None  # where to look; wrong values get this only once diagnosed
     # Filled in by the diagnosis:
@@ -44,6 +46,7 @@ class Fault:
             block=fault.block,
             thread=fault.thread,
             source=str(fault.source) if fault.source else None,
+            hazard=fault.hazard,
             inspect=inspect,
         )
 

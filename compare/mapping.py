@@ -1,7 +1,7 @@
 """Which thread touches which element? Read from a simulated run of the real kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -10,15 +10,13 @@ from .. import simulator
 from ..bindings.simulation import TracedLaunch
 from ..reference.cases import Case
 from ..reference.dtypes import Array, DType
-from ..reference.fills import Shape
 from ..reference.operation import Operation
 from .attempt import Job
-from .findings import Status, Verdict
+from .case_result import CaseResult
 from .implementations import Implementation
 from .inputs import place
 from .request import MAX_TRACED, Request, require_within
 from .trial import run_trial
-from .worker import WorkerLost
 
 
 @dataclass(frozen=True)
@@ -49,16 +47,8 @@ class ElementAccesses:
 
 
 @dataclass
-class IndexMap:
-    op: str
-    impl: str
-    shape: Shape
-    dtype: str
-    row_stride: int | None
-    offset: int
-    status: Status
-    reason: str | None
-    launches: list[LaunchGeometry]
+class IndexMap(CaseResult):
+    launches: list[LaunchGeometry] = field(default_factory=list)
     accesses: list[ElementAccesses] = field(default_factory=list)
 
 
@@ -86,17 +76,7 @@ def _map_one(
 ) -> IndexMap:
     request.progress(f"tracing {implementation.label} {op.name}")
     job = Job(implementation, op, case, dtype, request.target.simulated, request.seed)
-    usable, verdict = replace(request, dtypes=(dtype,)).dtypes_for(implementation, op)
-    try:
-        return request.run([implementation], _trace, job) if usable else _untraced(job, verdict)
-    except WorkerLost as lost:
-        return _untraced(job, lost.verdict)
-
-
-def _untraced(job: Job, verdict: Verdict) -> IndexMap:
-    what = (job.op.name, job.implementation.label, job.case.shape, job.dtype.name)
-    layout = (job.case.row_stride, job.case.offsets[0])
-    return IndexMap(*what, *layout, verdict.status, verdict.explanation, launches=[])
+    return IndexMap.obtain(request, job, _trace)
 
 
 def _trace(job: Job) -> IndexMap:
@@ -105,7 +85,7 @@ def _trace(job: Job) -> IndexMap:
     tensors = {name: placed.tensor for name, placed in zip(job.op.tensors, inputs, strict=True)}
     if trial.output is not None:
         tensors["out"] = trial.output
-    index_map = _untraced(job, trial)
+    index_map = IndexMap.of(job, trial)
     index_map.launches = [LaunchGeometry.of(traced) for traced in trial.launches]
     index_map.accesses = list(_by_element(trial.launches, tensors))
     return index_map

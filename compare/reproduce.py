@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..reference.cases import Case, format_shape
 from .attempt import Job, Outcome
 from .diagnosis import Cause, Run
-from .sanitizer import REPORTED_BY
+from .sanitizer import SANITIZER
 
 _SIZES = (1, 2, 5, 17, 33, 129, 257, 513, 1025, 2049, 4097, 16385)
 _TOO_SLOW_TO_REPEAT = ("timeout", "wrong-stream", "index-overflow")
@@ -27,7 +27,7 @@ def shrink(cause: Cause, attempt: Callable[[Job], Outcome]) -> Run:
 
 
 def _is_sanitizers(run: Run) -> bool:
-    return run.fault.message.startswith(REPORTED_BY)
+    return run.fault.found_by == SANITIZER
 
 
 def _signature(run: Run) -> tuple[object, ...]:

@@ -19,6 +19,7 @@ from .target import Target
 from .worker import Worker, WorkerLost
 
 Result = TypeVar("Result")
+Dtypes = tuple[tuple[DType, ...], Verdict]
 
 # Elements in one input, with its offset and the gaps between its rows.
 MAX_TRACED = 2**22  # by `map`, and by `bench` in the simulator
@@ -39,6 +40,8 @@ class Request:
     seed: int = 0
     progress: Callable[[str], None] = lambda activity: None
     worker: Worker = field(default_factory=Worker)
+    # Shared with the requests that are derived from this one, so that a file is asked only once.
+    declared_dtypes: dict[tuple[Implementation, Operation], Dtypes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.row_stride is not None and not any(op.on_rows for op in self.ops):
@@ -64,14 +67,15 @@ class Request:
             return self.worker.call(function, *arguments)
         return function(*arguments)
 
-    def dtypes_for(
-        self, implementation: Implementation, op: Operation
-    ) -> tuple[tuple[DType, ...], Verdict]:
+    def dtypes_for(self, implementation: Implementation, op: Operation) -> Dtypes:
         """The dtypes to run it in, and what there is to say about loading it or leaving any out."""
-        try:
-            own, verdict = self.run([implementation], _own_dtypes, implementation, op, self.target)
-        except WorkerLost as lost:
-            return (), Verdict(stopped="error", reason=f"on import, {lost}")
+        if (implementation, op) not in self.declared_dtypes:
+            try:
+                found = self.run([implementation], _own_dtypes, implementation, op, self.target)
+            except WorkerLost as lost:
+                found = (), Verdict(stopped="error", reason=f"on import, {lost}")
+            self.declared_dtypes[implementation, op] = found
+        own, verdict = self.declared_dtypes[implementation, op]
         if verdict.stopped:
             return (), verdict
         arch = self.target.arch
@@ -102,9 +106,7 @@ class Request:
         return Case(shape, fill, stride, (self.offset,))
 
 
-def _own_dtypes(
-    implementation: Implementation, op: Operation, target: Target
-) -> tuple[tuple[DType, ...], Verdict]:
+def _own_dtypes(implementation: Implementation, op: Operation, target: Target) -> Dtypes:
     try:
         return implementation.dtypes(op, target), Verdict()
     except (Exception, SystemExit) as error:

@@ -20,7 +20,7 @@ from ..bindings.toolkit import find_toolkit
 from .attempt import Job
 from .findings import Fault, Verdict
 
-REPORTED_BY = "compute-sanitizer says"
+SANITIZER = "compute-sanitizer"
 
 _SLOWDOWN = 10  # times the limit for one case, for all of them
 _REPORTS = {
@@ -34,7 +34,7 @@ def find_sanitizer() -> str | None:
     folders = [os.environ.get("PATH", "")]
     with contextlib.suppress(Unavailable):
         folders.append(str(find_toolkit().root / "bin"))
-    return shutil.which("compute-sanitizer", path=os.pathsep.join(folders))
+    return shutil.which(SANITIZER, path=os.pathsep.join(folders))
 
 
 def sanitize(jobs: Sequence[Job], timeout: float) -> Verdict:
@@ -85,7 +85,7 @@ def _run_under(tool: list[str], jobs: Sequence[Job], timeout: float) -> tuple[bo
 def read_log(text: str) -> Fault | None:
     for pattern, kind in _REPORTS.items():
         if re.search(pattern, text):
-            return Fault(kind, f"{REPORTED_BY}: {_opening(text)}")
+            return Fault(kind, f"{SANITIZER} says: {_opening(text)}", found_by=SANITIZER)
     return None
 
 

@@ -32,6 +32,7 @@ class Fault(Exception):
         self.tensor = tensor
         self.element = element
         self.source: SourceLine | None = None
+        self.hazard: str | None = None  # of a race, as in "write-after-read"
 
     def __str__(self) -> str:
         place = f" ({self.source})" if self.source else ""

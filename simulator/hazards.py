@@ -12,6 +12,13 @@ from .program import SourceLine
 from .threads import WARP_SIZE, Threads
 from .types import Array
 
+# What this thread does, and what the other did.
+_RACES = {
+    "read-after-write": ("reads", "wrote"),
+    "write-after-read": ("writes", "read"),
+    "write-after-write": ("writes", "also wrote"),
+}
+
 
 class _Accesses:
     """For each cell: the latest access's time, and the range of threads not ordered before it."""
@@ -120,14 +127,15 @@ class Hazards:
         self._sources[self.ordering.tick()] = source
         return self.ordering.now
 
-    def _race(
-        self, event: _Event, entry: int, verb: str, other: Array, time: int, did: str
-    ) -> Fault:
+    def _race(self, event: _Event, entry: int, hazard: str, other: Array, time: int) -> Fault:
+        verb, did = _RACES[hazard]
         same_block = block_of(other) == event.threads.block[event.lanes[entry]]
         who = f"thread {thread_of(other)}{'' if same_block else f' of block {block_of(other)}'}"
         place = f" at {source}" if (source := self._sources.get(time)) else ""
         between = "no barrier" if same_block else "nothing to order them"
-        return event.fault("race", entry, verb, f", which {who} {did}{place}, with {between}")
+        fault = event.fault("race", entry, verb, f", which {who} {did}{place}, with {between}")
+        fault.hazard = hazard
+        return fault
 
     def on_load(self, touch: Touch, source: SourceLine | None, atomic: bool) -> Array | None:
         """The doubts about each byte loaded, if there are any."""
@@ -158,7 +166,7 @@ class Hazards:
             racing = ~among & ~self.ordering.precedes(first, time, event.lanes)
             if racing.any():
                 races = raise_for(
-                    racing, lambda e: self._race(event, e, "reads", first[e], time[e], "wrote")
+                    racing, lambda e: self._race(event, e, "read-after-write", first[e], time[e])
                 )
                 doubts = np.maximum(doubts, races)
             if touch.region.space == "shared":
@@ -195,15 +203,15 @@ class Hazards:
 
         follows_writes = history.writes.precede(cells, lanes, self.ordering)
         follows_reads = history.reads.precede(cells, lanes, self.ordering)
-        for accesses, follows, did in (
-            (history.writes, follows_writes | atomic, "also wrote"),
-            (history.reads, follows_reads, "read"),
+        for accesses, follows, hazard in (
+            (history.writes, follows_writes | atomic, "write-after-write"),
+            (history.reads, follows_reads, "write-after-read"),
         ):
             if (racing := changes & ~follows).any():
                 entry = int(np.argmax(racing))
                 first, last = accesses.first[cells[entry]], accesses.last[cells[entry]]
                 other, time = last if last != who[entry] else first, accesses.time[cells[entry]]
-                self.report(self._race(event, entry, "writes", other, time, did))
+                self.report(self._race(event, entry, hazard, other, time))
         history.writes.record(cells, who, now, follows_writes | changes & (not atomic))
 
         # Of threads that store different values to one place in one instruction, some lose.
@@ -214,4 +222,4 @@ class Hazards:
             lost &= block_of(winner) != block_of(who)
         if lost.any():
             entry = int(np.argmax(lost))
-            self.report(self._race(event, entry, "writes", winner[entry], now, "also wrote"))
+            self.report(self._race(event, entry, "write-after-write", winner[entry], now))

@@ -269,7 +269,8 @@ def test_remembered_scalars_and_reused_buffers():
 
 def test_reading_the_sanitizers_log():
     log = "=== COMPUTE-SANITIZER\n=== Invalid __global__ read of size 4 bytes\n===     at k+0x1"
-    assert sanitizer.read_log(log).kind == "out-of-bounds"
+    fault = sanitizer.read_log(log)
+    assert (fault.kind, fault.found_by) == ("out-of-bounds", "compute-sanitizer")
     assert sanitizer.read_log("=== COMPUTE-SANITIZER\n=== ERROR SUMMARY: 0 errors") is None
 
 
