@@ -7,6 +7,8 @@ from .errors import Unavailable
 
 # The most shared memory that one block can ask for, in KiB.
 _SHARED_KIB = {75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99}
+# What the simulator claims: those of a well-known card of each kind.
+_MULTIPROCESSORS = {75: 40, 80: 108, 86: 82, 87: 16, 89: 128, 90: 132, 100: 148, 103: 148, 120: 170}
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Architecture:
     @property
     def max_shared_bytes(self) -> int:
         return 1024 * _SHARED_KIB.get(self.capability, min(_SHARED_KIB.values()))
+
+    @property
+    def multiprocessors(self) -> int:
+        return _MULTIPROCESSORS.get(self.capability, _MULTIPROCESSORS[90])
 
     def supports(self, dtype: DType) -> bool:
         return dtype != BFLOAT16 or self.capability >= 80

@@ -3,28 +3,30 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import torch
 
+from ..reference import OPERATIONS
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
 from ..triton_impl.sizes import next_power_of_2
-from . import cuda_runners, triton_driver
+from . import cuda_runners, gpu, simulation, triton_driver
 from .launch import MAX_THREADS
 from .plan import Problem
 from .tensors import REFERENCE_DTYPES
 
-# (*tensors, out, *scalars, **launch parameters)
-Launcher = Callable[..., None]
+Launcher = Callable[..., None]  # (*tensors, out, *scalars)
+Parameters = tuple[tuple[str, int], ...]  # overrides of how a kernel is launched
 
 
 @dataclass(frozen=True)
 class Backend:
     runtime: str  # "triton", "cuda" or "cupy"
-    version: str  # "tuned" or "plain"
+    version: str  # the name of its launcher or planner in each operation's module
     description: str
 
 
@@ -33,6 +35,7 @@ BACKENDS = {
     "cuda": Backend("cuda", "tuned", "tuned CUDA kernels, through the torch extension"),
     "triton:plain": Backend("triton", "plain", "textbook Triton kernels"),
     "cuda:plain": Backend("cuda", "plain", "textbook CUDA kernels"),
+    "triton:autotune": Backend("triton", "autotuned", "add, configured by @triton.autotune"),
     "cupy": Backend("cupy", "tuned", "tuned CUDA kernels, through NVRTC and CuPy"),
 }
 
@@ -54,36 +57,47 @@ def _module(op: Operation, backend: Backend) -> ModuleType:
 
 
 @cache
-def find_launcher(op: Operation, name: str) -> Launcher:
+def find_version(op: Operation, name: str) -> Callable[..., Any] | None:
+    """A Triton launcher or a CUDA planner; None if the operation has no such version."""
     backend = BACKENDS[name]
-    function: Launcher = getattr(_module(op, backend), backend.version)
-    if backend.runtime == "triton":
+    return getattr(_module(op, backend), backend.version, None)
+
+
+def check_backend(op: Operation, name: str) -> None:
+    if name == "numpy":
+        return
+    if name not in BACKENDS:
+        raise ValueError(f"unknown backend {name!r}: choose from {', '.join(BACKENDS)}, numpy")
+    if find_version(op, name) is None:
+        having = [other.name for other in OPERATIONS.values() if find_version(other, name)]
+        raise ValueError(f"{name} has no {op.name}: it has only {', '.join(having)}")
+
+
+def prepare_launcher(op: Operation, name: str, parameters: Parameters, x: torch.Tensor) -> Launcher:
+    """For tensors that are laid out like x, which is a matrix if the operation is on rows."""
+    version, runtime = find_version(op, name), BACKENDS[name].runtime
+    assert version is not None
+    if runtime == "triton":
         triton_driver.require_compiler()
-        return function
-
-    planner = lru_cache(maxsize=1024)(getattr(op_bindings(op), backend.version))
+        return partial(version, **dict(parameters))
+    rows, width, stride = (*x.shape, x.stride(0)) if op.on_rows else (1, x.numel(), x.numel())
+    simulated = simulation.current()
+    size = simulated.arch.multiprocessors if simulated else gpu.multiprocessors(x.get_device())
+    problem = Problem(REFERENCE_DTYPES[x.dtype], rows, width, stride, size, x.data_ptr() % 16 == 0)
     names = (*op.tensors, "out", *op.scalars)
-
-    def launch(x: torch.Tensor, *rest: torch.Tensor | float, **parameters: int) -> None:
-        rows, width, stride = (*x.shape, x.stride(0)) if op.on_rows else (1, x.numel(), x.numel())
-        problem = Problem(REFERENCE_DTYPES[x.dtype], rows, width, stride, x.data_ptr() % 16 == 0)
-        plan = planner(problem, **parameters)
-        operands = dict(zip(names, (x, *rest), strict=True))
-        cuda_runners.follow(plan, operands, x.device, backend.runtime)
-
-    return launch
+    return cuda_runners.follower(version(problem, **dict(parameters)), names, x.device, runtime)
 
 
 def launch_parameters(op: Operation, name: str) -> list[str]:
-    backend = BACKENDS[name]
-    signature = inspect.signature(getattr(_module(op, backend), backend.version))
-    return [p.name for p in signature.parameters.values() if p.kind == p.KEYWORD_ONLY]
+    version = find_version(op, name)
+    parameters = inspect.signature(version).parameters.values() if version else ()
+    return [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
 
 
-def check_parameters(op: Operation, name: str, parameters: dict[str, int]) -> None:
+def check_parameters(op: Operation, name: str, parameters: Parameters) -> None:
     known = launch_parameters(op, name)
     limits = _PARAMETER_LIMITS["triton" if BACKENDS[name].runtime == "triton" else "cuda"]
-    for parameter, value in parameters.items():
+    for parameter, value in parameters:
         if parameter not in known:
             offer = f"it has {' and '.join(known)}" if known else "it has none"
             raise ValueError(f"{name} {op.name} has no launch parameter '{parameter}': {offer}")

@@ -2,9 +2,10 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,30 +20,49 @@ from .nvrtc import Source, compile_kernel
 from .plan import Plan, Step
 
 Operand = torch.Tensor | float
-Run = Callable[[Step, list[Operand]], None]
+Run = Callable[[Sequence[Operand]], None]  # launches one step with these arguments
 
 
 @dataclass(frozen=True)
 class Runner:
-    run: Run
+    prepare: Callable[[Step], Run]
     notice: str | None = None  # set when this is not what was asked for
 
 
-def follow(plan: Plan, operands: Mapping[str, Operand], device: torch.device, runtime: str) -> None:
-    simulated = simulation.current()
-    run = partial(_run_simulated, simulated) if simulated else gpu_runner(runtime, device.index).run
-    if plan.scratch_floats:
-        scratch = torch.empty(plan.scratch_floats, dtype=torch.float32, device=device)
-        operands = {**operands, "scratch": scratch}
-    for step in plan.steps:
-        run(step, [operands[item] if isinstance(item, str) else item for item in step.arguments])
+def follower(
+    plan: Plan, names: Sequence[str], device: torch.device, runtime: str
+) -> Callable[..., None]:
+    """A function that follows the plan, given the operands that have these names."""
+    if simulated := simulation.current():
+        runner = Runner(lambda step: partial(_run_simulated, simulated, step))
+    else:
+        runner = gpu_runner(runtime, device.index)
+    sizes = tuple(item for step in plan.steps for item in step.arguments if isinstance(item, int))
+    places: list[str | int] = [*sizes, *names, "scratch"]
+    steps = [
+        (runner.prepare(step), itemgetter(*map(places.index, step.arguments)))
+        for step in plan.steps
+    ]
+    allocate = torch.zeros if plan.zeroes_scratch else torch.empty
+
+    def follow(*operands: Operand) -> None:
+        values = sizes + operands
+        if plan.scratch_floats:
+            values += (allocate(plan.scratch_floats, dtype=torch.float32, device=device),)
+        for run, select_arguments in steps:
+            run(select_arguments(values))
+
+    return follow
 
 
 @cache
 def gpu_runner(runtime: str, device_index: int) -> Runner:
+    def with_cupy(step: Step) -> Run:
+        return partial(_run_with_cupy, device_index, step)
+
     if runtime == "cupy":
         import_cupy()
-        return Runner(partial(_run_with_cupy, device_index))
+        return Runner(with_cupy)
     try:
         module = extension.load(gpu.architecture(device_index))
     except Unavailable as no_extension:
@@ -53,12 +73,8 @@ def gpu_runner(runtime: str, device_index: int) -> Runner:
             raise Unavailable(reason, no_cupy.fix) from no_extension
         notice = f"cuda runs through NVRTC and CuPy, because {no_extension}"
         warnings.warn(notice, RuntimeWarning, stacklevel=1)
-        return Runner(partial(_run_with_cupy, device_index), notice)
-
-    def run(step: Step, values: list[Operand]) -> None:
-        module.launch(step.kernel, step.blocks, *step.threads, step.shared_bytes, values)
-
-    return Runner(run)
+        return Runner(with_cupy, notice)
+    return Runner(lambda s: module.prepare(s.kernel, s.blocks, *s.threads, s.shared_bytes))
 
 
 @cache
@@ -66,7 +82,7 @@ def _kernels_source() -> Source:
     return Source.read(KERNELS_CU)
 
 
-def _run_simulated(simulated: simulation.Simulation, step: Step, values: list[Operand]) -> None:
+def _run_simulated(simulated: simulation.Simulation, step: Step, values: Sequence[Operand]) -> None:
     geometry = step.blocks, step.threads, step.shared_bytes
     simulated.run(
         describe_launch(_kernels_source(), step.kernel, *geometry, values, simulated.arch)
@@ -92,7 +108,7 @@ def _cupy_kernel(name: str, device_index: int) -> Any:
         return import_cupy().RawModule(path=file.name).get_function(compiled.symbol)
 
 
-def _run_with_cupy(device_index: int, step: Step, values: list[Operand]) -> None:
+def _run_with_cupy(device_index: int, step: Step, values: Sequence[Operand]) -> None:
     compiled = compile_kernel(_kernels_source(), step.kernel, gpu.architecture(device_index))
     arguments = []
     for value, parameter in zip(values, compiled.kernel.parameters, strict=True):

@@ -52,11 +52,8 @@ Argument convert(py::handle value, Parameter parameter) {
     return argument;
 }
 
-void launch(const std::string& name, unsigned blocks, unsigned threads_x, unsigned threads_y,
-            size_t shared_bytes, const py::list& values) {
-    const auto found = kernel_table().find(name);
-    if (found == kernel_table().end()) throw py::key_error(name + " is not in the extension");
-    const Kernel& kernel = found->second;
+void launch(const std::string& name, const Kernel& kernel, dim3 grid, dim3 block,
+            size_t shared_bytes, const py::tuple& values) {
     if (values.size() != kernel.parameters.size()) {
         throw py::type_error(name + " was given the wrong number of arguments");
     }
@@ -67,13 +64,22 @@ void launch(const std::string& name, unsigned blocks, unsigned threads_x, unsign
         arguments.at(i) = convert(values[i], kernel.parameters[i]);
         addresses.at(i) = &arguments[i];
     }
-    const cudaError_t status =
-        cudaLaunchKernel(kernel.function, dim3(blocks), dim3(threads_x, threads_y),
-                         addresses.data(), shared_bytes, c10::cuda::getCurrentCUDAStream());
+    const cudaError_t status = cudaLaunchKernel(kernel.function, grid, block, addresses.data(),
+                                                shared_bytes, c10::cuda::getCurrentCUDAStream());
     if (status != cudaSuccess) {
         cudaGetLastError();  // or torch would report it again, against its own next launch
         throw std::runtime_error(name + " failed to launch: " + cudaGetErrorString(status));
     }
+}
+
+// A function that takes only the kernel's arguments, so that a call has little to convert.
+py::cpp_function prepare(const std::string& name, unsigned blocks, unsigned threads_x,
+                         unsigned threads_y, size_t shared_bytes) {
+    const auto found = kernel_table().find(name);
+    if (found == kernel_table().end()) throw py::key_error(name + " is not in the extension");
+    return py::cpp_function([=](const py::tuple& values) {
+        launch(name, found->second, blocks, {threads_x, threads_y}, shared_bytes, values);
+    });
 }
 
 py::list kernel_names() {
@@ -85,6 +91,6 @@ py::list kernel_names() {
 }  // namespace
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
-    module.def("launch", &launch);
+    module.def("prepare", &prepare);
     module.def("kernel_names", &kernel_names);
 }

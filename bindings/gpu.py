@@ -16,6 +16,11 @@ def architecture(index: int) -> Architecture:
     return Architecture(10 * major + minor)
 
 
+@cache
+def multiprocessors(index: int) -> int:
+    return int(torch.cuda.get_device_properties(index).multi_processor_count)
+
+
 def made_current(index: int) -> AbstractContextManager[object]:
     """Triton, CuPy and the driver launch on the current device, wherever the tensors are."""
     return _ALREADY_CURRENT if index == torch.cuda.current_device() else torch.cuda.device(index)

@@ -8,22 +8,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..reference.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
-from ..triton_impl.sizes import ceil_div, next_power_of_2, vector_size
+from ..triton_impl.sizes import Chunking, ceil_div, next_power_of_2, vector_size
 
 C_TYPES = {FLOAT32: "float", FLOAT16: "__half", BFLOAT16: "__nv_bfloat16"}
 
 WARP = 32
 PLAIN_THREADS = 256
-PACKS_PER_THREAD = 4
 STAGED_MAX_BYTES = 256  # a wider row is worth a team
-ONE_BLOCK_MAX_BYTES = 128 * 1024  # what 1024 threads hold in 8 packs each
 
-_STAGED_THREADS = 128
-_STAGED_BYTES = 8 * 1024
+_STAGED_BYTES = 4 * 1024
 _TEAM_BLOCK_THREADS = 128
-_CHUNK_THREADS = 256
-_CHUNK_BYTES = 32 * 1024
-_MAX_CHUNKS = 512  # every block of a row may read all of that row's partial results
+_LIGHT_TEAM_MAX_BYTES = 8 * 1024  # up to here, 2 packs to a thread beat 4 by a percent or so
 
 
 class Problem(NamedTuple):
@@ -33,6 +28,7 @@ class Problem(NamedTuple):
     rows: int
     width: int
     stride: int
+    multiprocessors: int
     starts_aligned: bool = True  # whether the first element lies on a 16-byte boundary
 
     @property
@@ -73,6 +69,7 @@ class Step:
 class Plan:
     steps: tuple[Step, ...]
     scratch_floats: int = 0
+    zeroes_scratch: bool = False
 
 
 def single(step: Step) -> Plan:
@@ -105,56 +102,42 @@ def suits_staging(problem: Problem) -> bool:
 
 
 def staged(kernel: str, problem: Problem) -> Step:
-    rows = _STAGED_THREADS * ceil_div(_STAGED_BYTES, _STAGED_THREADS * problem.row_bytes)
+    rows = WARP * ceil_div(_STAGED_BYTES, WARP * problem.row_bytes)
     arguments = ("x", "out", problem.rows, problem.width, rows)
-    blocks, shared_bytes = ceil_div(problem.rows, rows), rows * problem.row_bytes
-    return Step(problem.kernel(kernel), blocks, (_STAGED_THREADS, 1), arguments, shared_bytes)
+    blocks = ceil_div(problem.rows, rows)
+    shared_bytes = rows * problem.row_bytes + 16  # room to start as misaligned as x does
+    return Step(problem.kernel(kernel), blocks, (WARP, 1), arguments, shared_bytes)
 
 
-def team_size(problem: Problem, packs_per_thread: int, largest: int) -> int:
-    """Threads to a row: a power-of-two part of a warp, or whole warps."""
-    packs = problem.width // problem.pack_size
-    one_cache_line = min(packs, 8)
-    size = max(ceil_div(packs, packs_per_thread), one_cache_line)
-    if problem.has_edges:  # each needs a thread
-        size = max(size, min(problem.width, 2 * problem.pack_size - 2))
-    return next_power_of_2(size) if size <= WARP else min(ceil_div(size, WARP) * WARP, largest)
+class Team(NamedTuple):
+    """The threads that share a row."""
 
-
-def teams(kernel: str, problem: Problem, size: int, source: str = "x") -> Step:
-    per_block = _TEAM_BLOCK_THREADS // size if size <= WARP else 1
-    arguments = (source, "out", problem.rows, problem.width, problem.stride)
-    return Step(kernel, ceil_div(problem.rows, per_block), (size, per_block), arguments)
-
-
-class Chunks(NamedTuple):
-    """How a wide row is shared between blocks."""
-
-    problem: Problem
-    width: int
-    per_row: int
+    size: int  # a power-of-two part of a warp, or whole warps
+    packs: int  # the power of two that each must take to cover the row
 
     @classmethod
-    def of(cls, problem: Problem) -> "Chunks":
-        unit = _CHUNK_BYTES // problem.dtype.itemsize
-        width = unit * ceil_div(problem.width, unit * _MAX_CHUNKS)
-        return cls(problem, width, ceil_div(problem.width, width))
+    def of(cls, problem: Problem, packs_per_thread: int | None, largest: int) -> "Team":
+        packs = problem.width // problem.pack_size
+        each = packs_per_thread or (2 if problem.row_bytes <= _LIGHT_TEAM_MAX_BYTES else 4)
+        size = max(ceil_div(packs, each), min(packs, 2))  # two threads use a whole sector
+        if problem.has_edges:  # each needs a thread
+            size = max(size, min(problem.width, 2 * problem.pack_size - 2))
+        size = next_power_of_2(size) if size <= WARP else min(ceil_div(size, WARP) * WARP, largest)
+        return cls(size, next_power_of_2(ceil_div(packs, size)))
 
-    @property
-    def blocks(self) -> int:
-        return self.problem.rows * self.per_row
-
-    def step(self, kernel: str, *operands: str) -> Step:
-        sizes = (self.problem.width, self.problem.stride, self.width, self.per_row)
-        return Step(
-            self.problem.kernel(kernel), self.blocks, (_CHUNK_THREADS, 1), (*operands, *sizes)
-        )
+    def step(self, kernel: str, problem: Problem, source: str = "x") -> Step:
+        per_block = _TEAM_BLOCK_THREADS // self.size if self.size <= WARP else 1
+        arguments = (source, "out", problem.rows, problem.width, problem.stride)
+        blocks, threads = ceil_div(problem.rows, per_block), (self.size, per_block)
+        return Step(problem.kernel(kernel, self.packs), blocks, threads, arguments)
 
 
-def row_switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
-    """For each version, the widest row of each strategy but the last."""
-    one_warp = (WARP * PACKS_PER_THREAD + 1) * vector_size(itemsize) - 1
-    return {
-        "plain": (),
-        "tuned": (STAGED_MAX_BYTES // itemsize, one_warp, ONE_BLOCK_MAX_BYTES // itemsize),
-    }
+def chunks(kernel: str, problem: Problem, cut: Chunking, threads: int, *operands: str) -> Step:
+    """A block for each piece of each row."""
+    sizes = (problem.width, problem.stride, cut.width, cut.per_row)
+    return Step(kernel, problem.rows * cut.per_row, (threads, 1), (*operands, *sizes))
+
+
+def narrow_switch_widths(itemsize: int) -> tuple[int, int]:
+    """The widest row that is staged, and the widest that one warp takes."""
+    return STAGED_MAX_BYTES // itemsize, (2 * WARP + 1) * vector_size(itemsize) - 1

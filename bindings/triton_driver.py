@@ -56,7 +56,10 @@ class _Driver:
         return GPUTarget("cuda", self.arch.capability, 32)
 
     def get_device_properties(self, device: str) -> dict[str, int]:
-        return {"max_shared_mem": self.arch.max_shared_bytes}
+        return {
+            "max_shared_mem": self.arch.max_shared_bytes,
+            "multiprocessor_count": self.arch.multiprocessors,
+        }
 
     def load_binary(self, *_: object) -> tuple[None, None, int, int, int]:
         """With no module, Triton never asks a later driver to unload one."""

@@ -1,8 +1,8 @@
-"""Two things that Triton must do differently for the simulator: autotune, and compile."""
+"""Steps into Triton: to steer or watch its autotuner, and to refuse a compile of minutes."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,30 +21,56 @@ class Autotuning:
     chosen: str | None = None
 
 
+def _describe(config: Any) -> str:
+    settings = {**config.kwargs, "num_warps": config.num_warps}
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
 @contextmanager
-def choosing_configs(autotuning: Autotuning) -> Iterator[None]:
-    """Each autotuner runs as a copy that has one configuration, so it learns and stores nothing."""
+def _around_autotuners(around: Callable[..., Any]) -> Iterator[None]:
+    """`around(run, tuner, *args, **kwargs)` is called instead of Triton's own `run`."""
     from triton.runtime.autotuner import Autotuner
 
     original = Autotuner.run
-    run_unpatched = getattr(original, "unpatched", original)
+    unpatched = getattr(original, "unpatched", original)
 
-    def run(tuner: Any, *args: object, **kwargs: object) -> Any:
-        single = copy.copy(tuner)
-        single.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        configs = single.prune_configs(kwargs)
-        single.configs = [configs[autotuning.choice % len(configs)]]
-        autotuning.available = max(autotuning.available, len(configs))
-        settings = {**single.configs[0].kwargs, "num_warps": single.configs[0].num_warps}
-        autotuning.chosen = ", ".join(f"{name}={value}" for name, value in settings.items())
-        return run_unpatched(single, *args, **kwargs)
+    def run(*args: object, **kwargs: object) -> Any:
+        return around(unpatched, *args, **kwargs)
 
-    vars(run)["unpatched"] = run_unpatched
+    vars(run)["unpatched"] = unpatched
     Autotuner.run = run
     try:
         yield
     finally:
         Autotuner.run = original
+
+
+def choosing_configs(autotuning: Autotuning) -> AbstractContextManager[None]:
+    """Each autotuner runs as a copy that has one configuration, so it learns and stores nothing."""
+
+    def run_one(run: Callable[..., Any], tuner: Any, /, *args: object, **kwargs: object) -> Any:
+        single = copy.copy(tuner)
+        single.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        configs = single.prune_configs(kwargs)
+        single.configs = [configs[autotuning.choice % len(configs)]]
+        autotuning.available = max(autotuning.available, len(configs))
+        autotuning.chosen = _describe(single.configs[0])
+        return run(single, *args, **kwargs)
+
+    return _around_autotuners(run_one)
+
+
+def noting_configs(autotuning: Autotuning) -> AbstractContextManager[None]:
+    """On a GPU, an autotuner chooses for itself."""
+
+    def run_and_note(
+        run: Callable[..., Any], tuner: Any, /, *args: object, **kwargs: object
+    ) -> Any:
+        result = run(tuner, *args, **kwargs)
+        autotuning.chosen = _describe(tuner.best_config)
+        return result
+
+    return _around_autotuners(run_and_note)
 
 
 @contextmanager

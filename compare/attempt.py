@@ -20,7 +20,7 @@ from .judge import Clues, examine, judge
 from .target import Target
 from .trial import Trial, run_trial
 
-_SIMULATED_TOO = 30_000  # elements; hardware hides races, so smaller cases go through both
+SIMULATED_TOO = 30_000  # elements; hardware hides races, so smaller cases go through both
 _EVERY_CONFIG = 4200  # elements; smaller cases run under each configuration of an autotuner
 _MOST_CONFIGS = 8
 _CALLED_AGAIN = range(32, 1100)  # elements; with fewer, a near miss can look like a gross one
@@ -70,7 +70,7 @@ class Outcome(Verdict):
 
 
 def attempt(job: Job) -> Outcome:
-    small = job.case.elements <= _SIMULATED_TOO
+    small = job.case.elements <= SIMULATED_TOO
     if job.target.is_simulated or not (small and job.implementation.can_be_simulated):
         return _attempt_here(job)
     simulated = _attempt_here(replace(job, target=job.target.simulated))

@@ -1,84 +1,104 @@
 """How fast are they? Times on a GPU; in the simulator, counts of the work done."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 
-from .. import simulator
-from ..bindings.tensors import to_numpy
 from ..reference.cases import Case, format_shape
 from ..reference.dtypes import FLOAT16, FLOAT32, DType
 from ..reference.fills import Shape
 from ..reference.operation import Operation
-from . import timing
-from .allocations import Guarded
+from . import verification
 from .attempt import Job
-from .case_result import CaseResult
+from .bench_result import BenchReport, BenchResult, enter_times
 from .errors import BadInput
-from .findings import Fault, Verdict
-from .implementations import TORCH
-from .inputs import allocate
-from .judge import judge
+from .findings import Verdict
+from .peers import TORCH
 from .request import MAX_TIMED, MAX_TRACED, Request, require_within
-from .trial import run_trial
+from .sweep import Sweep
+from .timing import ceiling, rounds
+from .timing.clocks import Call, Method
+from .timing.conditions import Conditions
 from .worker import WorkerLost
 
-_SAMPLE_ELEMENTS = 2**20  # of a larger result, about this many are held against the reference
+DEFAULT_BUDGET = 2.0
 
 
-@dataclass
-class BenchResult(CaseResult):
-    bytes: int = 0  # the least that must move
-    median_us: float | None = None
-    spread: float | None = None
-    gbps: float | None = None
-    speedup: float | None = None  # torch's time over this one's
-    cost: simulator.Cost | None = None  # in the simulator only
-    warnings: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, job: Job, verdict: Verdict) -> Self:
-        return replace(
-            super().of(job, verdict), bytes=job.op.bytes_moved(job.case.shape, job.dtype)
-        )
+@dataclass(frozen=True)
+class BenchOptions:
+    standard_suite: bool = False
+    sweep: Sweep | None = None
+    budget: float = DEFAULT_BUDGET  # seconds of sampling for each case
+    cupti: bool = False  # even where a graph would do
 
 
-@dataclass
-class BenchReport:
-    results: list[BenchResult]
+@dataclass(frozen=True)
+class _Heat:
+    """One case. Each contender's job comes with its series and value, if there is a sweep."""
+
+    jobs: dict[Job, tuple[str | None, int | None]]
+
+    def __str__(self) -> str:
+        job = next(iter(self.jobs))
+        return f"{job.op.name} on {format_shape(job.case.shape)} {job.dtype}"
 
 
-def bench(request: Request, standard_suite: bool = False) -> BenchReport:
-    simulated = request.target.is_simulated
-    contenders = request.implementations
-    if not simulated and TORCH not in contenders:
+def bench(
+    request: Request,
+    options: BenchOptions = BenchOptions(),
+    on_progress: Callable[[BenchReport], None] = lambda report: None,
+) -> BenchReport:
+    """`on_progress` gets the unfinished report after each case but the last."""
+    heats = list(_plan(request, options))
+    report = BenchReport(complete=False)
+    if options.sweep:
+        report.sweep, report.swept_axis = options.sweep.name, options.sweep.axis
+    if not request.target.is_simulated:
+        with request.target.running():
+            report.ceiling = ceiling.measure_ceiling()
+    for number, heat in enumerate(heats, 1):
+        request.progress(f"measuring {heat}: {number}/{len(heats)}")
+        for job, result in _measure(request, options, list(heat.jobs), report).items():
+            result.series, result.swept = heat.jobs[job]
+            report.results.append(result)
+        if number < len(heats):
+            on_progress(report)
+    report.complete = True
+    return report
+
+
+def _plan(request: Request, options: BenchOptions) -> Iterator[_Heat]:
+    """Refuses what it must before anything is measured."""
+    contenders, sweep = request.implementations, options.sweep
+    if not request.target.is_simulated and TORCH not in contenders:
         contenders = (*contenders, TORCH)
-    results = []
-    jobs = [
-        (op, _measurable(request, op, shape), dtype)
-        for op in request.ops
-        for shape in _shapes(request, op, standard_suite)
-        for dtype in _dtypes(request, op, standard_suite)
-    ]
-    for op, case, dtype in jobs:
-        request.progress(f"measuring {op.name} on {format_shape(case.shape)} {dtype}")
-        results += _measure(
-            request, [Job(c, op, case, dtype, request.target, request.seed) for c in contenders]
+    for op in request.ops:
+        variants = (
+            sweep.variants(op, contenders) if sweep else dict.fromkeys(contenders, (None, None))
         )
-    return BenchReport(results)
+        for base in _shapes(request, op, options):
+            for shape, size in sweep.shapes(op, base) if sweep else [(base, None)]:
+                case = _measurable(request, op, shape)
+                for dtype in _dtypes(request, op, options):
+                    setting = (op, case, dtype, request.target, request.seed)
+                    yield _Heat(
+                        {
+                            Job(contender, *setting): (series, value or size)
+                            for contender, (series, value) in variants.items()
+                        }
+                    )
 
 
-def _dtypes(request: Request, op: Operation, standard_suite: bool) -> Sequence[DType]:
-    if standard_suite:
+def _dtypes(request: Request, op: Operation, options: BenchOptions) -> Sequence[DType]:
+    if options.standard_suite:
         return request.dtypes or (FLOAT32, FLOAT16)
     return request.with_one_dtype(op).dtypes
 
 
-def _shapes(request: Request, op: Operation, standard_suite: bool) -> Sequence[Shape]:
-    if standard_suite:
+def _shapes(request: Request, op: Operation, options: BenchOptions) -> Sequence[Shape]:
+    if options.standard_suite:
         return op.standard_shapes
     if request.shapes:
         return request.shapes
@@ -96,103 +116,76 @@ def _measurable(request: Request, op: Operation, shape: Shape) -> Case:
     return case
 
 
-def _measure(request: Request, jobs: list[Job]) -> list[BenchResult]:
-    """One job for each contender, all on the same case."""
+def _measure(
+    request: Request, options: BenchOptions, jobs: list[Job], report: BenchReport
+) -> dict[Job, BenchResult]:
     try:
-        results = {job: _verified(request, job) for job in jobs}
-        right = [job for job, result in results.items() if result.status == "pass"]
-        if right and not request.target.is_simulated:
-            _enter_times(request, {job: results[job] for job in right})
+        results = {job: verification.verify(request, job) for job in jobs}
+        right = {job: result for job, result in results.items() if result.status == "pass"}
+        if right and report.ceiling:
+            _time(request, options, right, report.ceiling)
     except torch.OutOfMemoryError:
         too_large = Verdict(stopped="unavailable", reason="it does not fit in the GPU's memory")
-        return [BenchResult.of(job, too_large) for job in jobs]
-    return list(results.values())
+        results = {job: BenchResult.of(job, too_large) for job in jobs}
+    if report.ceiling:
+        torch.cuda.empty_cache()  # a worker may need the room
+    return results
 
 
-def _verified(request: Request, job: Job) -> BenchResult:
-    involved = [job.implementation]
-    result = BenchResult.obtain(request, job, _verify)
-    if result.status != "pass" or job.target.is_simulated or not job.implementation.is_users:
-        return result
-    with contextlib.suppress(WorkerLost):  # a failed capture can take the process with it
-        if request.run(involved, _can_capture, job):
-            return result
-    request.worker.discard()
-    reason = "it synchronises or uses a stream of its own, so a CUDA graph cannot time it"
-    return BenchResult.of(job, Verdict(stopped="unavailable", reason=reason))
-
-
-def _can_capture(job: Job) -> bool:
-    with torch.cuda.device(job.target.device):
-        function = job.implementation.bind(job.op, job.target)
-        tensors = [placed.tensor for placed in _random_inputs(job)]
-        return timing.can_capture(lambda: function(*tensors, *job.op.scalars.values()))
-
-
-def _random_inputs(job: Job, copy: int = 0) -> list[Guarded]:
-    device = job.target.device
-    generator = torch.Generator(device).manual_seed(job.seed + copy)
-    inputs = [allocate(job.case, i, job.dtype, device) for i in range(len(job.op.tensors))]
-    for placed in inputs:
-        placed.tensor.normal_(generator=generator)
-    return inputs
-
-
-def _verify(job: Job) -> BenchResult:
-    """A wrong kernel gets no figures. This call also keeps compilation out of the times."""
-    inputs = _random_inputs(job)
-    trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target, tracing=True)
-    if trial.output is not None:
-        trial.faults += _judge_sample(job, inputs, trial.output)
-    result = BenchResult.of(job, trial)
-    if trial.status == "pass":
-        result.warnings = job.implementation.notices(job.target)
-        if job.target.is_simulated:
-            result.cost = sum((launch.trace.cost for launch in trial.launches), simulator.Cost())
-    return result
-
-
-def _judge_sample(job: Job, inputs: list[Guarded], output: torch.Tensor) -> list[Fault]:
-    width = job.case.shape[-1] if job.op.on_rows else 1
-    rows = job.case.elements // width
-    count = min(max(_SAMPLE_ELEMENTS // width, 2), rows)
-    # Evenly spaced, from the first row to the last.
-    chosen = torch.arange(count, device=output.device) * (rows - 1) // max(count - 1, 1)
-    arrays = [to_numpy(placed.tensor.reshape(rows, width)[chosen]) for placed in inputs]
-    expected = job.op.expect(arrays, job.dtype, job.working_dtype)
-    sample = to_numpy(output.reshape(rows, -1)[chosen]).reshape(expected.values.shape)
-    _, faults = judge(sample, expected)
-    if faults or output.isnan().any():
-        kind = faults[0].kind if faults else "wrong-result"
-        return [Fault(kind, "the result is wrong on random values; `abreast check` says more")]
-    return []
-
-
-def _time(jobs: list[Job]) -> list[timing.Timing]:
-    first = jobs[0]
-    input_bytes = len(first.op.tensors) * first.case.elements * first.dtype.itemsize
-    with first.target.running():
-        copies = [
-            (*(placed.tensor for placed in _random_inputs(first, copy)), *first.op.scalars.values())
-            for copy in range(timing.copies_needed(input_bytes))
-        ]
-
-        def on_copies(job: Job) -> timing.Call:
-            function = job.implementation.bind(job.op, job.target)
-            return lambda copy: function(*copies[copy])
-
-        return timing.time_interleaved([on_copies(job) for job in jobs], input_bytes)
-
-
-def _enter_times(request: Request, results: dict[Job, BenchResult]) -> None:
+def _time(
+    request: Request, options: BenchOptions, results: dict[Job, BenchResult], top: ceiling.Ceiling
+) -> None:
+    involved = [job.implementation for job in results]
+    awkward = [] if options.cupti else [job for job in results if not _fits_a_graph(request, job)]
+    method: Method = "cupti" if options.cupti or awkward else "graph"
+    in_worker = any(implementation.needs_worker for implementation in involved)
+    if not in_worker:
+        request.worker.discard()  # it would be taken for another process on the GPU
     try:
-        timings = request.run([job.implementation for job in results], _time, list(results))
+        arguments = (list(results), method, options.budget, 1 + in_worker)
+        all_samples, warnings = request.run(involved, _sample, *arguments)
     except WorkerLost as lost:
         for result in results.values():
             result.status, result.reason = "error", f"while the contenders were timed, {lost}"
         return
-    times = {job.implementation: t.median_us for job, t in zip(results, timings, strict=True)}
-    for result, measured in zip(results.values(), timings, strict=True):
-        result.median_us, result.spread = measured.median_us, measured.spread
-        result.gbps = result.bytes / measured.median_us / 1000
-        result.speedup = times[TORCH] / measured.median_us if TORCH in times else None
+    warnings += [
+        f"{job.implementation.label} cannot be captured in a CUDA graph (it synchronises, or uses "
+        "a stream of its own), so every contender was timed by CUPTI"
+        for job in awkward
+    ]
+    for result in results.values():
+        result.warnings += warnings
+    timed = list(zip(results.values(), all_samples, strict=True))
+    enter_times(timed, method, top, reads_only=next(iter(results)).op.reduces)
+
+
+def _fits_a_graph(request: Request, job: Job) -> bool:
+    if not job.implementation.is_users:
+        return True
+    with contextlib.suppress(WorkerLost):  # a failed capture can take the process with it
+        if request.run([job.implementation], verification.can_be_captured, job):
+            return True
+    request.worker.discard()
+    return False
+
+
+def _sample(
+    jobs: list[Job], method: Method, budget: float, own_processes: int
+) -> tuple[list[rounds.Samples], list[str]]:
+    first = jobs[0]
+    input_bytes = len(first.op.tensors) * first.case.elements * first.dtype.itemsize
+    scalars = first.op.scalars.values()
+    with first.target.running():
+        copies = [
+            (*(placed.tensor for placed in verification.random_inputs(first, copy)), *scalars)
+            for copy in range(rounds.copies_needed(input_bytes))
+        ]
+
+        def on_copies(job: Job) -> Call:
+            function = job.implementation.bind(job.op, job.target)
+            return lambda copy: function(*copies[copy])
+
+        conditions = Conditions(str(ceiling.properties().uuid), own_processes)
+        calls = [on_copies(job) for job in jobs]
+        samples = rounds.time_interleaved(calls, input_bytes, method, budget, conditions)
+        return samples, conditions.warnings()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..bindings.backends import BACKENDS, launch_parameters
 from ..reference import OPERATIONS
 from ..reference.dtypes import DTYPES
-from .implementations import DESCRIPTIONS
+from .lookup import DESCRIPTIONS
 
 
 @dataclass(frozen=True)

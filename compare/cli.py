@@ -1,5 +1,6 @@
 """The command line. Anything slow to import is imported inside the command that needs it."""
 
+import math
 import os
 import shlex
 import sys
@@ -22,6 +23,14 @@ Command = TypeVar("Command", bound=Callable[..., object])
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+
+
+class Number(click.FloatRange):
+    """Click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail("nan is not a number.", param, ctx) if math.isnan(number) else number
 
 
 def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -105,7 +114,7 @@ request_options = _options(
     click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, 86400, min_open=True),
+        type=Number(0, 86400, min_open=True),
         default=60,
         metavar="SECONDS",
         help="For one case of your own file, compilation included. Default: 60.",
@@ -135,15 +144,15 @@ def _prepare(
     chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
     labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ())) or ("triton", "cuda")
 
+    from .lookup import common_operations, find_implementation
     from .output import Output
     from .request import Request
     from .target import choose_target
-    from .user_code import defined_operations, find_implementation
     from .worker import Worker
 
     implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
     if not ops:
-        chosen_ops = defined_operations(implementations)
+        chosen_ops = common_operations(implementations)
     target = choose_target(device, arch)
     request = Request(
         chosen_ops,
@@ -225,19 +234,88 @@ def map_command(op: str, **options: Any) -> ExitCode:
 
 @cli.command()
 @click.argument("ops", nargs=-1, metavar="[OP]...")
-@click.option("--suite", type=click.Choice(["standard"]), help="Run the standard shapes.")
+@click.option(
+    "--suite",
+    type=click.Choice(["standard"]),
+    help="Run the standard shapes; with no -i, beside torch:compile too.",
+)
+@click.option(
+    "--sweep",
+    metavar="NAME=VALUES",
+    help="Walk a size or a launch parameter, as in width=256..131072 or block=128,256,1024.",
+)
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    help="Also draw the results, as .png, .svg or .pdf.",
+)
+@click.option(
+    "--budget",
+    type=Number(0, 3600),
+    default=2,
+    metavar="SECONDS",
+    help="For sampling one case, if its times are slow to settle. Default: 2.",
+)
+@click.option("--cupti", is_flag=True, help="Time by the profiler's kernel durations, not graphs.")
 @request_options
-def bench(suite: str | None, **options: Any) -> ExitCode:
+def bench(
+    suite: str | None,
+    sweep: str | None,
+    plot: Path | None,
+    budget: float,
+    cupti: bool,
+    **options: Any,
+) -> ExitCode:
     """Time kernels beside torch; with no GPU, count their cost.
 
     \b
     Example:
-      abreast bench softmax --shape 64x1000 --dtype float16
+      abreast bench softmax --sweep width=256..131072 --plot softmax.png
     """
+    if suite and not (options["impls"] or options["plain"]):
+        options["impls"] = ("triton", "cuda", "torch", "torch:compile")
+    options["timeout"] += budget  # the sampling of a user's file is one call of the worker
     request, output = _prepare(**options)
+    from .bench import BenchOptions
     from .commands import run_bench
+    from .sweep import Sweep
 
-    return run_bench(request, output, standard_suite=suite is not None)
+    swept = None if sweep is None else Sweep.parse(sweep)
+    return run_bench(request, output, BenchOptions(bool(suite), swept, budget, cupti), plot)
+
+
+@cli.command()
+@click.argument("old", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@click.option(
+    "--threshold",
+    type=Number(0, 1000),
+    default=5,
+    metavar="PERCENT",
+    help="A smaller change is `same`. Default: 5.",
+)
+@click.option(
+    "--fail-on-regression", is_flag=True, help="Exit with 1 if any case is slower or has broken."
+)
+@output_options
+def diff(
+    old: Path,
+    new: Path,
+    threshold: float,
+    fail_on_regression: bool,
+    format_name: str | None,
+    output: Path | None,
+) -> ExitCode:
+    """Say what changed between two saved results of bench.
+
+    \b
+    Example:
+      abreast diff old.json new.json --fail-on-regression
+    """
+    from .commands import run_diff
+    from .output import Output
+
+    return run_diff(old, new, threshold / 100, fail_on_regression, Output(format_name, output))
 
 
 @cli.command()

@@ -17,7 +17,7 @@ from ..reference import OPERATIONS
 from ..reference.dtypes import FLOAT32
 from .check import check
 from .environment import driver_version, installed_version, why_no_gpu
-from .implementations import find_built_in
+from .lookup import find_implementation
 from .request import Request
 from .target import Target
 
@@ -59,7 +59,7 @@ def _probe(part: str, try_it: Callable[[], str], required: bool = False) -> Find
 
 
 def _run_add(backend: str, target: Target) -> str:
-    op, implementation = OPERATIONS["add"], find_built_in(backend)
+    op, implementation = OPERATIONS["add"], find_implementation(backend)
     implementation.bind(op, target)
     request = Request((op,), (implementation,), target, (op.example_shape,), (FLOAT32,))
     (result,) = check(request).results

@@ -1,17 +1,15 @@
 """The things that `-i` names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 
-from ..bindings import backends, cuda_runners, dispatch
-from ..bindings.errors import Unavailable
+from ..bindings import backends, cuda_runners, dispatch, triton_driver
 from ..reference.dtypes import DTYPES, FLOAT32, DType
 from ..reference.operation import Operation
 from .errors import BadInput
-from .parsing import parse_implementation, unknown
 from .target import Target
 
 Function = Callable[..., torch.Tensor]  # (*tensors, *scalars)
@@ -21,11 +19,10 @@ Function = Callable[..., torch.Tensor]  # (*tensors, *scalars)
 class Implementation:
     label: str  # as the user typed it
 
-    is_users: ClassVar[bool] = (
-        False  # then it gets only vectors and matrices, and may refuse wide rows
-    )
+    is_users: ClassVar[bool] = False  # then it gets 1-D and 2-D only, and may refuse wide rows
     needs_worker: ClassVar[bool] = False
     can_be_simulated: ClassVar[bool] = True
+    can_be_guarded: ClassVar[bool] = True  # whether its allocations can be watched
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
         """The ones that it claims to handle."""
@@ -34,6 +31,10 @@ class Implementation:
     def bind(self, op: Operation, target: Target) -> Function:
         """The function to call. Raises Unavailable if it cannot run on this target."""
         raise NotImplementedError
+
+    def implements(self, op: Operation) -> bool:
+        """Asked when no operation is named."""
+        return True
 
     def validate(self, op: Operation) -> None:
         """Raise BadInput if this makes no sense for the operation."""
@@ -53,19 +54,24 @@ class Implementation:
 @dataclass(frozen=True)
 class BuiltIn(Implementation):
     backend: str
-    parameters: dict[str, int] = field(default_factory=dict, hash=False)
+    parameters: backends.Parameters = ()
 
     def bind(self, op: Operation, target: Target) -> Function:
         # Both raise Unavailable now, rather than in the middle of a case.
-        backends.find_launcher(op, self.backend)
+        if backends.BACKENDS[self.backend].runtime == "triton":
+            triton_driver.require_compiler()
         self._runner(target)
         count = len(op.tensors)
         return lambda *values: dispatch.call(
             op, self.backend, values[:count], values[count:], self.parameters
         )
 
+    def implements(self, op: Operation) -> bool:
+        return backends.find_version(op, self.backend) is not None
+
     def validate(self, op: Operation) -> None:
         try:
+            backends.check_backend(op, self.backend)
             backends.check_parameters(op, self.backend, self.parameters)
         except ValueError as error:
             raise BadInput(str(error)) from None
@@ -82,38 +88,3 @@ class BuiltIn(Implementation):
         if runtime == "triton" or target.gpu_index is None:
             return None
         return cuda_runners.gpu_runner(runtime, target.gpu_index)
-
-
-@dataclass(frozen=True)
-class TorchPeer(Implementation):
-    can_be_simulated = False
-
-    def bind(self, op: Operation, target: Target) -> Function:
-        if target.is_simulated:
-            raise Unavailable("torch's own kernels cannot run in the simulator")
-        function: Function = backends.op_bindings(op).torch_peer
-        return function
-
-    def working_dtype(self, op: Operation, dtype: DType) -> DType:
-        rounds_between = getattr(backends.op_bindings(op), "TORCH_PEER_ROUNDS_TWICE", False)
-        return dtype if rounds_between else FLOAT32
-
-
-TORCH = TorchPeer("torch")
-
-DESCRIPTIONS = {
-    **{name: backend.description for name, backend in backends.BACKENDS.items()},
-    TORCH.label: "eager PyTorch, as a peer; needs a GPU",
-    "FILE[:function]": "your own, in a Python file; see `abreast new`",
-}
-
-
-def find_built_in(text: str) -> Implementation:
-    name, parameters = parse_implementation(text)
-    if name in backends.BACKENDS:
-        return BuiltIn(text, name, parameters)
-    if name != TORCH.label:
-        raise unknown("implementation", name, DESCRIPTIONS)
-    if parameters:
-        raise BadInput(f"{name} has no launch parameters")
-    return TORCH

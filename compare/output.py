@@ -1,5 +1,6 @@
 """Delivers a report in the chosen format, to stdout or to a file."""
 
+import contextlib
 import io
 import os
 import sys
@@ -31,15 +32,40 @@ class Presentation:
     records: Callable[[], Sequence[Mapping[str, object]]]
 
 
+def require_writable(path: Path) -> None:
+    folder = path.resolve().parent
+    if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise BadInput(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def _is_special(path: Path) -> bool:
+    """A pipe, or /dev/stdout."""
+    return path.exists() and not path.is_file()
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        if _is_special(path):
+            path.write_bytes(content)
+        else:
+            write_atomically(path.resolve(), content)
+    except OSError as error:
+        raise BadInput(f"cannot write {path} ({error.strerror})") from error
+
+
 class Output:
     def __init__(self, format_name: str | None, path: Path | None) -> None:
         """Refuses an impossible file now, rather than after the work."""
         self.path = None if path == Path("-") else path
         self.format = format_name or _FORMATS_BY_SUFFIX.get(path.suffix if path else "", "table")
-        if self.path and not self.path.exists():
-            folder = self.path.resolve().parent
-            if not (folder.is_dir() and os.access(folder, os.W_OK)):
-                raise BadInput(f"cannot write {path}: {folder} is not a writable folder")
+        if self.path:
+            require_writable(self.path)
+
+    def save_draft(self, shown: Presentation) -> None:
+        """So that even a process that is killed leaves what it had. A pipe gets only the last."""
+        if self.path and not _is_special(self.path):
+            with contextlib.suppress(BadInput):  # `deliver` will say so
+                write_file(self.path, self._render(shown).encode())
 
     def deliver(self, shown: Presentation) -> None:
         if self.format == "table" and not self.path and sys.stdout.isatty():
@@ -50,15 +76,10 @@ class Output:
             sys.stdout.write(text)
             return
         try:
-            if self.path.exists() and not self.path.is_file():  # a pipe, or /dev/stdout
-                self.path.write_text(text, "utf-8")
-            else:
-                write_atomically(self.path.resolve(), text.encode())
-        except OSError as error:
+            write_file(self.path, text.encode())
+        except BadInput as error:
             sys.stdout.write(text)
-            raise BadInput(
-                f"cannot write {self.path} ({error.strerror}); it went to stdout"
-            ) from error
+            raise BadInput(f"{error}; it went to stdout") from error
 
     def _render(self, shown: Presentation) -> str:
         if self.format == "json":

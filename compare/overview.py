@@ -2,25 +2,22 @@
 
 from dataclasses import dataclass, field, replace
 
-from ..reference.cases import format_shape
-from ..reference.fills import Shape
-from ..reference.operation import Operation
-from .bench import BenchReport, bench
+from ..reference.cases import format_shape, smaller_shape
+from .bench import bench
+from .bench_result import BenchReport
 from .check import CheckReport, check
-from .implementations import TORCH
 from .mapping import MapReport, map_indices
 from .request import MAX_TRACED, Request, storage_size
 
 # Checking and tracing a larger input would take long and show nothing new.
 _QUICK_ELEMENTS = 2**18
-_KEPT_REMAINDER = 4096
 
 
 @dataclass
 class CompareReport:
     check: CheckReport = field(default_factory=CheckReport)
     map: MapReport = field(default_factory=lambda: MapReport([]))
-    bench: BenchReport = field(default_factory=lambda: BenchReport([]))
+    bench: BenchReport = field(default_factory=BenchReport)
     notes: list[str] = field(default_factory=list)
 
 
@@ -38,7 +35,7 @@ def compare(request: Request) -> CompareReport:
 def _compare_one(request: Request, report: CompareReport) -> None:
     (op,) = request.ops
     request = request.with_one_dtype(op)
-    smaller = {shape: _shrink(request, op, shape) for shape in request.shapes}
+    smaller = {shape: smaller_shape(shape, op.on_rows, _QUICK_ELEMENTS) for shape in request.shapes}
     quick = replace(request, shapes=tuple(dict.fromkeys(smaller.values())))
     simulated = request.target.is_simulated
     for shape, small in smaller.items():
@@ -48,29 +45,18 @@ def _compare_one(request: Request, report: CompareReport) -> None:
 
     # Measuring goes first, because it refuses a shape that is too large before any work is done.
     to_measure = quick if simulated else request
-    if request.shapes:
-        filled = tuple(shape for shape in to_measure.shapes if 0 not in shape)
-        report.bench.results += bench(replace(to_measure, shapes=filled)).results if filled else []
-    else:
-        report.bench.results += bench(to_measure).results
+    filled = tuple(shape for shape in to_measure.shapes if 0 not in shape)
+    if filled or not request.shapes:
+        measured = bench(replace(to_measure, shapes=filled))
+        report.bench.results += measured.results
+        report.bench.ceiling = measured.ceiling
 
     checked = check(quick, thorough=False)
     report.check.results += checked.results
     report.check.agreement += checked.agreement
 
-    kernels = tuple(impl for impl in request.implementations if impl != TORCH)
+    kernels = tuple(impl for impl in request.implementations if impl.can_be_simulated)
     if all(storage_size(quick.case(op, shape)) <= MAX_TRACED for shape in quick.shapes):
         report.map.maps += map_indices(replace(quick, implementations=kernels)).maps
     else:
         report.notes.append("These rows are too wide to trace, so there is no index map.")
-
-
-def _shrink(request: Request, op: Operation, shape: Shape) -> Shape:
-    """Fewer rows of the same width, or a shorter vector with the same last block."""
-    case = request.case(op, shape)
-    if case.elements <= _QUICK_ELEMENTS:
-        return shape
-    if not op.on_rows:
-        return (_QUICK_ELEMENTS - _KEPT_REMAINDER + case.elements % _KEPT_REMAINDER,)
-    rows = max(_QUICK_ELEMENTS // shape[-1], 2)
-    return shape if rows >= case.elements // shape[-1] else (rows, shape[-1])

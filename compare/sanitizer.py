@@ -23,6 +23,8 @@ from .findings import Fault, Verdict
 SANITIZER = "compute-sanitizer"
 
 _SLOWDOWN = 10  # times the limit for one case, for all of them
+# Libraries probe the driver with calls that are meant to fail, which would use up the one report.
+_OPTIONS = ("--print-limit", "1", "--report-api-errors", "no")
 _REPORTS = {
     "is misaligned": "misaligned-access",
     r"Invalid __\w+__ (read|write|atomic)": "out-of-bounds",
@@ -55,17 +57,7 @@ def _run_under(tool: list[str], jobs: Sequence[Job], timeout: float) -> tuple[bo
     """Whether every job ran, and the tool's log."""
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            [
-                *tool,
-                "--log-file",
-                log.name,
-                "--print-limit",
-                "1",
-                sys.executable,
-                "-P",
-                "-m",
-                __name__,
-            ],
+            [*tool, *_OPTIONS, "--log-file", log.name, sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

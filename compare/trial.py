@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 
 import torch
@@ -10,7 +10,7 @@ import torch
 from ..bindings.errors import LimitExceeded
 from ..bindings.simulation import Simulation, TracedLaunch
 from ..bindings.tensors import TORCH_DTYPES, as_bits, unwritten_mark
-from ..bindings.triton_hooks import Autotuning, refusing_huge_blocks
+from ..bindings.triton_hooks import Autotuning, noting_configs, refusing_huge_blocks
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
 from . import advice
@@ -58,7 +58,9 @@ def run_trial(
             target.synchronize()
             if impatient:
                 stack.enter_context(refusing_huge_blocks())
-            with allocations:
+            if not target.is_simulated:
+                stack.enter_context(noting_configs(simulation.autotuning))
+            with allocations if implementation.can_be_guarded else nullcontext():
                 output = function(*(p.tensor for p in inputs), *(scalars or op.scalars.values()))
         trial = Trial(faults=_memory_faults(op, inputs, originals, allocations.made, output))
     except (LimitExceeded, torch.OutOfMemoryError):

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,11 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from ..bindings.files import fingerprint
-from ..reference import OPERATIONS
 from ..reference.dtypes import DTYPES, DType
 from ..reference.operation import Operation
 from .errors import BadInput
-from .implementations import Function, Implementation, find_built_in
+from .implementations import Function, Implementation
 from .parsing import parse_dtype
 from .target import Target
 
@@ -61,7 +60,10 @@ class UserFile(Implementation):
             )
         return cls(text, path.resolve(), function or None)
 
-    def defined_names(self) -> set[str]:
+    def implements(self, op: Operation) -> bool:
+        return op.name in ({self.function_name} if self.function_name else self._defined_names())
+
+    def _defined_names(self) -> set[str]:
         """Read from the source, since running it is for the worker."""
         with contextlib.suppress(SyntaxError, ValueError):
             nodes = list(ast.walk(ast.parse(self.path.read_bytes())))
@@ -91,25 +93,6 @@ class UserFile(Implementation):
         with target.running():
             self.bind(op, target)
         return _declared_dtypes(vars(_import(self.path)))
-
-
-def find_implementation(text: str) -> Implementation:
-    """What one `-i` names. No built-in has a dot or a slash in its name."""
-    return UserFile.named(text) if "." in text or "/" in text else find_built_in(text)
-
-
-def defined_operations(implementations: Iterable[Implementation]) -> tuple[Operation, ...]:
-    """When no operation is named: all of them, or those that the user's files define."""
-    ops = tuple(OPERATIONS.values())
-    for file in implementations:
-        if isinstance(file, UserFile):
-            names = {file.function_name} if file.function_name else file.defined_names()
-            ops = tuple(op for op in ops if op.name in names)
-            if not ops:
-                raise BadInput(
-                    f"name the operation that {file.label} implements: {', '.join(OPERATIONS)}"
-                )
-    return ops
 
 
 def _declared_dtypes(names: Mapping[str, object]) -> tuple[DType, ...]:

@@ -5,10 +5,12 @@
 // blockIdx.x * blockDim.x alone wraps round at 2^32. A row of x starts `stride` elements after
 // the one before; rows of `out` lie back to back.
 
+#include "board.cuh"
 #include "elementwise.cuh"
 #include "normalizer.cuh"
 #include "reduce.cuh"
 #include "rows.cuh"
+#include "weights.cuh"
 
 // ------------------------------------------------------------------------------------------ add
 
@@ -74,15 +76,14 @@ __global__ void row_sum_plain(const T* x, float* out, int64 width, int64 stride)
     if (threadIdx.x == 0) out[blockIdx.x] = sum;
 }
 
-template <typename T>
+template <int kPacks, typename T>
 __device__ float sum_across_team(const T* x, int length) {
-    const Span<T> span(x, length);
-    const float edge = span.load_edge(x, 0.0f);
+    const Span<T, kPacks> span(x, length);
+    const T edge = span.load_edge(x, 0.0f);
     float sum = 0.0f;
-    span.stream(x, 0.0f, [&](int, const auto& share) {
-        share.for_each([&](float value) { sum += value; });
-    });
-    return team_reduce<Sum>(sum + edge);
+    span.for_each_round(
+        [&](int first) { span.load_once(x, first).for_each([&](float value) { sum += value; }); });
+    return team_reduce<Sum>(sum + to_float(edge));
 }
 
 // A thread per row, fed through shared memory. Serves narrow, ragged rows with no gaps, where a
@@ -93,27 +94,28 @@ __global__ void row_sum_staged(const T* x, float* out, int64 rows, int width, in
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
         const T* values = staged.values + row * width;
         float sum = 0.0f;
+#pragma unroll 8
         for (int column = 0; column < width; ++column) sum += to_float(values[column]);
         out[staged.first_row + row] = sum;
     }
 }
 
-// A team per row, sized to the row: from one thread to a block. Serves most shapes.
-template <typename T>
+// A team per row, sized to the row: from one thread to a block. Serves rows of up to 64 KiB.
+template <typename T, int kPacks>
 __global__ void row_sum_team(const T* x, float* out, int64 rows, int width, int64 stride) {
     const int64 row = team_index();
     // A team past the last row may share a warp with a real one, so it stays for the shuffles.
-    const float sum = sum_across_team(x + row * stride, row < rows ? width : 0);
+    const float sum = sum_across_team<kPacks>(x + row * stride, row < rows ? width : 0);
     if (row < rows && threadIdx.x == 0) out[row] = sum;
 }
 
-// Several blocks per row, so that even a few wide rows fill the GPU. row_sum_team then adds up
-// each row's partial sums; atomics would save that launch, but vary from run to run.
+// Several blocks per row, so that even a few wide rows fill the GPU. Serves the rest. row_sum_team
+// then adds up each row's partial sums; atomics would save that launch, but vary from run to run.
 template <typename T>
 __global__ void row_sum_chunks(const T* x, float* partials, int64 width, int64 stride,
                                int chunk_width, int chunks) {
     const Chunk chunk(width, chunk_width, chunks);
-    const float sum = sum_across_team(x + chunk.row * stride + chunk.column, chunk.length);
+    const float sum = sum_across_team<4>(x + chunk.row * stride + chunk.column, chunk.length);
     if (threadIdx.x == 0) partials[blockIdx.x] = sum;
 }
 
@@ -153,45 +155,63 @@ __global__ void softmax_staged(const T* x, T* out, int64 rows, int width, int ro
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
         T* values = staged.values + row * width;
         Normalizer normalizer;
+#pragma unroll 8
         for (int column = 0; column < width; ++column) {
             normalizer.peak = fmaxf(normalizer.peak, to_float(values[column]));
         }
+#pragma unroll 8
         for (int column = 0; column < width; ++column) {
             normalizer.sum += fast_exp(to_float(values[column]) - normalizer.peak);
         }
         const Probability probability(normalizer);
+#pragma unroll 8
         for (int column = 0; column < width; ++column) {
             values[column] = round_to<T>(probability(to_float(values[column])));
         }
     }
     __syncthreads();
-    copy_span(staged.values, out + staged.first_row * width, staged.rows * width);
+    staged.store(out);
 }
 
 // A team holds the row in its registers, kPacks packs per thread, so memory is read only once.
-// Serves rows of up to 1024 threads * 8 packs = 128 KiB.
+// Serves rows of up to 16384 elements.
 template <typename T, int kPacks>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(512)
     softmax_team(const T* x, T* out, int64 rows, int width, int64 stride) {
     const int64 row = team_index();
-    x += row * stride;
     out += row * width;
-    const Span<T> span(out, row < rows ? width : 0);
-    Share<T, kPacks> share = span.template load<kPacks>(x, 0, negative_infinity());
-    const float edge = span.load_edge(x, negative_infinity());
-
-    Normalizer normalizer;
-    normalizer.add(share);
-    normalizer.add(edge);
-    normalizer.merge_across_team();
-
-    const Probability probability(normalizer);
-    share.forget_widened();
-    span.store(out, 0, share, probability);
-    span.store_edge(out, probability(edge));
+    const Weights<T, kPacks> weights(x + row * stride, out, row < rows ? width : 0);
+    weights.store(out, weights.own.merged_across_team());
 }
 
-// Several blocks per row, in two launches. Serves rows too wide for one block's registers.
+// Several blocks hold the row between them, so memory is still read only once. Each posts its
+// chunk's normalizer on a board, and waits for its partners'. Serves rows of up to some millions.
+//
+// A GPU does not promise to run the partners at the same time, so no block waits for ever. One
+// that gives up goes round the row's other chunks, posts what their blocks would have, and comes
+// back to its own.
+template <typename T, int kPacks>
+__global__ void __launch_bounds__(128, 5)
+    softmax_partners(const T* x, Board::Slot* boards, T* out, int64 width, int64 stride,
+                     int chunk_width, int chunks) {
+    const Chunk own(width, chunk_width, chunks);
+    const Board board{boards + own.row * chunks, chunks};
+    x += own.row * stride;
+    out += own.row * width;
+
+#pragma unroll 1
+    for (int piece = own.piece;; piece = (piece + 1) % chunks) {
+        const int column = piece * chunk_width;
+        const int length = min(chunk_width, int(width) - column);
+        const Weights<T, kPacks> weights(x + column, out + column, length);
+        board.post(piece, weights.own.merged_across_team());
+        if (Normalizer row; piece == own.piece && board.collect(row)) {
+            return weights.store(out + column, row);
+        }
+    }
+}
+
+// Several blocks per row, in two launches. Serves rows too wide for the whole GPU's registers.
 // First, each block boils its chunk down to a normalizer...
 template <typename T>
 __global__ void softmax_chunks_gather(const T* x, Normalizer* partials, int64 width, int64 stride,
@@ -199,12 +219,13 @@ __global__ void softmax_chunks_gather(const T* x, Normalizer* partials, int64 wi
     const Chunk chunk(width, chunk_width, chunks);
     x += chunk.row * stride + chunk.column;
     const Span<T> span(x, chunk.length);
-    const float edge = span.load_edge(x, negative_infinity());
+    const T edge = span.load_edge(x, negative_infinity());
 
     Normalizer normalizer;
-    span.stream(x, negative_infinity(), [&](int, const auto& share) { normalizer.add(share); });
-    normalizer.add(edge);
-    normalizer.merge_across_team();
+    span.for_each_round(
+        [&](int first) { normalizer.add(span.load(x, first, negative_infinity())); });
+    normalizer.add(to_float(edge));
+    normalizer = normalizer.merged_across_team();
     if (threadIdx.x == 0) partials[blockIdx.x] = normalizer;
 }
 
@@ -220,11 +241,26 @@ __global__ void softmax_chunks_apply(const T* x, const Normalizer* partials, T* 
     for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
         normalizer.merge(partials[chunk.row * chunks + i]);
     }
-    normalizer.merge_across_team();
 
-    const Probability probability(normalizer);
+    const Probability probability(normalizer.merged_across_team());
     const Span<T> span(out, chunk.length);
-    span.stream(x, 0.0f,
-                [&](int first, const auto& share) { span.store(out, first, share, probability); });
-    span.store_edge(out, probability(span.load_edge(x, 0.0f)));
+    span.for_each_round([&](int first) {
+        const auto share = span.load(x, first, 0.0f);
+        span.store(out, first, [&](int p, int i) { return probability(share.packs[p][i]); });
+    });
+    span.store_edge(out, probability(to_float(span.load_edge(x, 0.0f))));
+}
+
+// -------------------------------------------------------------------------------------- ceiling
+
+// What `abreast bench` holds the others to: a pack per thread, and nothing else to do.
+__global__ void stream_copy(const float4* source, float4* target) {
+    const int64 i = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+    target[i] = source[i];
+}
+
+// The source holds no negative number, but the compiler cannot know that, so it keeps the load.
+__global__ void stream_read(float4* source) {
+    const float4 pack = source[int64(blockIdx.x) * blockDim.x + threadIdx.x];
+    if (pack.x + pack.y + pack.z + pack.w < 0.0f) *source = pack;
 }

@@ -31,9 +31,9 @@ struct Normalizer {
         share.for_each([&](float value) { sum += fast_exp(value - peak); });
     }
 
-    __device__ void merge_across_team() {
-        raise_peak(team_reduce<Max>(peak));
-        sum = team_reduce<Sum>(sum);
+    __device__ Normalizer merged_across_team() const {
+        const float highest = team_reduce<Max>(peak);
+        return {highest, team_reduce<Sum>(sum * fast_exp(peak - highest))};
     }
 };
 

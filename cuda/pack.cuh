@@ -80,6 +80,12 @@ __device__ Pack<T> load_aligned(const T* source) {
     return {{words.x, words.y, words.z, words.w}};
 }
 
+// Tells the caches to drop this data first, since it will not be read again.
+template <typename T>
+__device__ Pack<T> load_streaming(const T* source) {
+    return bit_cast<Pack<T>>(__ldcs(reinterpret_cast<const uint4*>(source)));
+}
+
 // A 16-byte load faults unless its address is a multiple of 16. A warp's element loads still
 // cover whole cache lines between them, so this costs instructions but no extra memory traffic.
 template <typename T>
@@ -94,4 +100,23 @@ template <typename T>
 __device__ void store_aligned(T* target, Pack<T> pack) {
     *reinterpret_cast<uint4*>(target) = {pack.words[0], pack.words[1], pack.words[2],
                                          pack.words[3]};
+}
+
+// From sm_80 on, the copy passes through no register, so a thread can have any number in flight.
+// They are done after await_copies().
+template <typename T>
+__device__ void copy_to_shared(const T* source, T* target) {
+#if __CUDA_ARCH__ >= 800
+    const unsigned address = __cvta_generic_to_shared(target);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(source)
+                 : "memory");
+#else
+    store_aligned(target, load_aligned(source));
+#endif
+}
+
+__device__ inline void await_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
 }

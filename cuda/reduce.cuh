@@ -45,7 +45,7 @@ __device__ float block_reduce(float value, float* partials) {
     return warp_reduce<Op>(lane < blockDim.x / kWarpSize ? partials[lane] : Op::identity());
 }
 
-// Each Op has its own partials, so a kernel may reduce once with each and needs no more barriers.
+// Each Op has its own partials, so a kernel that takes turns between two needs no more barriers.
 template <typename Op>
 __device__ float team_reduce(float value) {
     __shared__ float partials[kWarpSize];

@@ -9,15 +9,34 @@ template <typename T>
 struct StagedRows {
     T* values;
     int64 first_row;
-    int rows;
+    int rows, width;
 
-    __device__ StagedRows(const T* x, int64 all_rows, int width, int rows_per_block) {
-        extern __shared__ uint4 staging[];
-        values = reinterpret_cast<T*>(staging);
-        first_row = int64(blockIdx.x) * rows_per_block;
+    __device__ StagedRows(const T* x, int64 all_rows, int width, int rows_per_block)
+        : first_row(int64(blockIdx.x) * rows_per_block), width(width) {
         rows = min(int64(rows_per_block), all_rows - first_row);
-        copy_span(x + first_row * width, values, rows * width);
+        x += first_row * width;
+        // The copy lies as far past a 16-byte boundary as x does, so that packs stay whole.
+        extern __shared__ uint4 staging[];
+        values = reinterpret_cast<T*>(staging) + misalignment(x) / sizeof(T);
+
+        const Span<T> span(x, rows * width);
+        span.for_each_round([&](int first) {
+            span.for_each_pack(first, [&](int, int i) { copy_to_shared(x + i, values + i); });
+        });
+        if (span.has_edge()) values[span.edge()] = x[span.edge()];
+        await_copies();
         __syncthreads();
+    }
+
+    __device__ void store(T* out) const {
+        out += first_row * width;
+        const Span<T> span(out, rows * width);
+        span.for_each_round([&](int first) {
+            const auto share = span.load(values, first, 0.0f);
+            span.for_each_pack(first,
+                               [&](int p, int i) { store_aligned(out + i, share.packs[p]); });
+        });
+        if (span.has_edge()) out[span.edge()] = values[span.edge()];
     }
 };
 
@@ -25,11 +44,12 @@ struct StagedRows {
 // b / chunks.
 struct Chunk {
     int64 row, column;
-    int length;
+    int piece, length;
 
     __device__ Chunk(int64 width, int chunk_width, int chunks) {
         row = blockIdx.x / chunks;
-        column = int64(blockIdx.x % chunks) * chunk_width;
+        piece = blockIdx.x % chunks;
+        column = int64(piece) * chunk_width;
         length = min(int64(chunk_width), width - column);
     }
 };

@@ -27,13 +27,6 @@ struct Share {
         }
         return fmaxf(Word<T>::widen(largest, 0), Word<T>::widen(largest, 1));
     }
-
-    // Makes the compiler widen the halves again at their next use. Left alone, it would keep the
-    // floats from the last pass, which need twice the registers and spill.
-    __device__ void forget_widened() {
-#pragma unroll
-        for (int w = 0; w < 4 * kPacks; ++w) asm volatile("" : "+r"(packs[w / 4].words[w % 4]));
-    }
 };
 
 // A run of elements, cut at 16-byte boundaries. Row 1 of a float tensor 4097 wide starts 4 bytes
@@ -41,8 +34,9 @@ struct Share {
 //
 //     . h h h | p p p p | p p p p | ... | t t . .
 //
-// Head and tail are the edges: at most 6 floats or 14 halves, taken by one thread each.
-template <typename T>
+// Head and tail are the edges: at most 6 floats or 14 halves, taken by one thread each. The packs
+// are taken in rounds, kPacks to a thread.
+template <typename T, int kPacks = 4>
 struct Span {
     int head, packs, edges;
 
@@ -58,8 +52,9 @@ struct Span {
         return threadIdx.x < head ? threadIdx.x : threadIdx.x + packs * kPackSize<T>;
     }
 
-    __device__ float load_edge(const T* source, float padding) const {
-        return has_edge() ? to_float(source[edge()]) : padding;
+    // Not yet widened: that would wait for the load, before the packs' loads are even issued.
+    __device__ T load_edge(const T* source, float padding) const {
+        return has_edge() ? source[edge()] : round_to<T>(padding);
     }
 
     __device__ void store_edge(T* target, float value) const {
@@ -68,7 +63,7 @@ struct Span {
 
     // Calls visit(p, column) for each of this thread's packs that lies inside the span, in the
     // round that begins at pack `first`.
-    template <int kPacks, typename Visit>
+    template <typename Visit>
     __device__ void for_each_pack(int first, Visit visit) const {
 #pragma unroll
         for (int p = 0; p < kPacks; ++p) {
@@ -78,50 +73,41 @@ struct Span {
     }
 
     // All the loads are issued before any is used, so their latencies overlap.
-    template <int kPacks>
     __device__ Share<T, kPacks> load(const T* source, int first, float padding) const {
         Share<T, kPacks> share;
 #pragma unroll
         for (Pack<T>& pack : share.packs) pack = Pack<T>::from([=](int) { return padding; });
         if (misalignment(source + head)) {
-            for_each_pack<kPacks>(first, [&](int p, int column) {
+            for_each_pack(first, [&](int p, int column) {
                 share.packs[p] = load_misaligned(source + column);
             });
         } else {
-            for_each_pack<kPacks>(
+            for_each_pack(
                 first, [&](int p, int column) { share.packs[p] = load_aligned(source + column); });
         }
         return share;
     }
 
-    // Stores formula(value) for each value of the share.
-    template <int kPacks, typename Formula>
-    __device__ void store(T* target, int first, const Share<T, kPacks>& share,
-                          Formula formula) const {
-        for_each_pack<kPacks>(first, [&](int p, int column) {
-            store_aligned(target + column,
-                          Pack<T>::from([&](int i) { return formula(share.packs[p][i]); }));
+    // For a span that is cut on its source and will not be read again. Pads with zeros.
+    __device__ Share<T, kPacks> load_once(const T* source, int first) const {
+        Share<T, kPacks> share = {};
+        for_each_pack(first,
+                      [&](int p, int column) { share.packs[p] = load_streaming(source + column); });
+        return share;
+    }
+
+    // Stores element(p, i) as element i of this thread's pack p.
+    template <typename Element>
+    __device__ void store(T* target, int first, Element element) const {
+        for_each_pack(first, [&](int p, int column) {
+            store_aligned(target + column, Pack<T>::from([&](int i) { return element(p, i); }));
         });
     }
 
-    // Walks a span of any length in rounds, calling visit(first, share) for each.
+    // Walks a span of any length in rounds, calling visit(first) with each one's first pack.
     template <typename Visit>
-    __device__ void stream(const T* source, float padding, Visit visit) const {
-        constexpr int kPacks = 4;
+    __device__ void for_each_round(Visit visit) const {
 #pragma unroll 1
-        for (int first = 0; first < packs; first += kPacks * blockDim.x) {
-            visit(first, load<kPacks>(source, first, padding));
-        }
+        for (int first = 0; first < packs; first += kPacks * blockDim.x) visit(first);
     }
 };
-
-// The whole block copies `length` elements between global and shared memory.
-template <typename T>
-__device__ void copy_span(const T* source, T* target, int length) {
-    const Span<T> span(target, length);
-    if (span.has_edge()) target[span.edge()] = source[span.edge()];
-    span.stream(source, 0.0f, [&](int first, const Share<T, 4>& share) {
-        span.template for_each_pack<4>(
-            first, [&](int p, int column) { store_aligned(target + column, share.packs[p]); });
-    });
-}

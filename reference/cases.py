@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from . import fills
 from .fills import Fill, Shape
 
+_LARGEST_BLOCK = 4096
+
 
 @dataclass(frozen=True)
 class Case:
@@ -37,6 +39,17 @@ class Case:
 
 def format_shape(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape))
+
+
+def smaller_shape(shape: Shape, on_rows: bool, elements: int) -> Shape:
+    """Of about that many: fewer rows of the same width, or a vector with the same last block."""
+    count = math.prod(shape)
+    if count <= elements:
+        return shape
+    if not on_rows:
+        return ((elements // _LARGEST_BLOCK - 1) * _LARGEST_BLOCK + count % _LARGEST_BLOCK,)
+    rows = max(elements // shape[-1], 2)
+    return shape if rows >= count // shape[-1] else (rows, shape[-1])
 
 
 def vector_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:

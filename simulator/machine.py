@@ -2,6 +2,8 @@
 
 The threads of many blocks execute together, as the lanes of NumPy arrays. Where a branch parts
 them, the group at the lowest instruction goes first, which brings the groups back together.
+The exception is a group that loops on a lock or a flag: it lets the others run, since it may be
+waiting for them.
 """
 
 import math
@@ -25,6 +27,8 @@ from .types import Array
 
 # Enough lanes to hide Python's cost per instruction, and few enough to stay in the CPU's cache.
 BATCH_LANES = 16384
+# Blocks that may wait for each other must run together. This is about what a large GPU holds.
+RESIDENT_LANES = 2**18
 
 # A loop is taken to be endless after this many steps that reach no new global memory...
 IDLE_BUDGET = 40_000
@@ -59,7 +63,7 @@ def run(
     values to threads. After `patience` steps of a batch, TooSlow is raised.
     """
     blocks = range(math.prod(grid))
-    per_batch = max(BATCH_LANES // lanes_per_block(block), 1)
+    per_batch = max((RESIDENT_LANES if kernel.polls else BATCH_LANES) // lanes_per_block(block), 1)
     elements = sum(argument.array.size for argument in arguments if isinstance(argument, Buffer))
     hazards = Hazards(len(blocks), compiler_managed)
     with np.errstate(all="ignore"):
@@ -91,13 +95,17 @@ class _Scheduler:
         self.addresses: dict[int, int] = {}  # instruction -> where it last accessed global memory
         self.groups: dict[int, Array] = {0: self.threads.alive}  # instruction -> lanes at it
         self.stalled: set[int] = set()  # the groups that wait for other threads
+        self.spinning: set[int] = set()  # the groups that have just polled and looped back
+        self.polled_at = -1  # the latest instruction that polled
 
     def run(self) -> None:
         while self.groups:
             runnable = self.groups.keys() - self.stalled
             if not runnable:
                 raise self._deadlock()
-            position = min(runnable)
+            if runnable <= self.spinning:
+                self.spinning.clear()
+            position = min(runnable - self.spinning)
             self._advance(position, self.groups.pop(position))
 
     def _advance(self, position: int, lanes: Array) -> None:
@@ -124,6 +132,8 @@ class _Scheduler:
                     self._join(position + 1, lanes & ~enabled)
                 if isinstance(step, Jump):
                     self._join(step.target, enabled)
+                    if step.target is not None and step.target <= self.polled_at < position:
+                        self.spinning.add(step.target)
                 elif enabled.any():
                     self._meet(position, step, enabled)
                 return
@@ -131,6 +141,7 @@ class _Scheduler:
                 self._activate(enabled)
                 step(self.state)
                 self._note_progress(position)
+                self.polled_at = position if instruction.polls else self.polled_at
 
             position += 1
             if position in self.groups:
@@ -149,6 +160,7 @@ class _Scheduler:
         if position is None:
             self.threads.alive = self.threads.alive & ~lanes
             self.stalled.clear()  # nobody waits for a thread that has exited
+            self.progressed_at = self.executed
         else:
             waiting = self.groups.get(position)
             self.groups[position] = lanes if waiting is None else waiting | lanes

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from .types import TYPES, Array
@@ -64,6 +65,12 @@ class Instruction:
     def name(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
 
+    @cached_property
+    def polls(self) -> bool:
+        """Whether it reads in a way that is meant to see what another thread has just written."""
+        fresh = not {"volatile", "relaxed", "acquire"}.isdisjoint(self.modifiers)
+        return self.opcode == "atom" or (self.opcode == "ld" and fresh)
+
 
 @dataclass(frozen=True, eq=False)
 class Variable:
@@ -99,3 +106,7 @@ class Kernel:
     variables: list[Variable]
     instructions: list[Instruction] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def polls(self) -> bool:
+        return any(instruction.polls for instruction in self.instructions)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import abreast
 from abreast.compare.implementations import Implementation
+from abreast.compare.lookup import find_implementation
 from abreast.compare.request import Request
-from abreast.compare.user_code import find_implementation
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
 

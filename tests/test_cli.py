@@ -31,7 +31,7 @@ def test_compare_fits_a_screen(cli, target):
     assert len(out.splitlines()) <= 36
     assert max(map(len, out.splitlines())) <= 80
     assert "triton and cuda agree on 6 cases" in out
-    assert "block 0 threads 0-7 x4" in out
+    assert "block 0 threads 0-1 x4" in out
     assert ("need a GPU" if target.is_simulated else "vs torch") in out
     assert ("in the simulator" in out.splitlines()[0]) == target.is_simulated
 

@@ -11,16 +11,17 @@ import torch
 from helpers import KERNEL_BACKENDS, request_for
 
 import abreast
-from abreast.bindings import cuda_runners, extension
+from abreast.bindings import cuda_runners, dispatch, extension
 from abreast.bindings.tensors import as_bits, to_numpy
 from abreast.compare import sanitizer
 from abreast.compare.attempt import Job
 from abreast.compare.check import cases_for
 from abreast.compare.findings import Verdict
 from abreast.compare.inputs import place
-from abreast.compare.user_code import find_implementation
+from abreast.compare.lookup import find_implementation
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
+from abreast.triton_impl import sizes
 
 pytestmark = pytest.mark.gpu
 
@@ -57,7 +58,7 @@ def test_cuda_means_the_extension_and_checks_its_launches(gpu):
     assert cuda_runners.gpu_runner("cuda", gpu.gpu_index).notice is None
     x = torch.ones(4, device=gpu.device)
     with pytest.raises(RuntimeError, match="relu_plain<float> failed to launch: invalid"):
-        extension.load(gpu.arch).launch("relu_plain<float>", 1, 2048, 1, 0, [x, x, 4])
+        extension.load(gpu.arch).prepare("relu_plain<float>", 1, 2048, 1, 0)((x, x, 4))
     assert abreast.relu(x, backend="cuda").sum() == 4
 
 
@@ -115,6 +116,17 @@ def test_memcheck_and_racecheck_are_clean(backend, gpu, unmet):
         if case.elements
     ]
     assert sanitizer.sanitize(jobs, timeout=60) == Verdict()
+
+
+@pytest.mark.parametrize("backend", ["triton", "cuda"])
+def test_partners_that_cannot_all_run_at_once_still_finish(backend, monkeypatch):
+    """Far more blocks to a row than any GPU holds, so the first ones have to give up waiting."""
+    monkeypatch.setattr(sizes.Chunking, "can_be_partners", lambda *_: True)
+    monkeypatch.setattr(dispatch, "_prepared", {})
+    x = torch.randn(2, 2048 * 8192 - 1, device="cuda")
+    out = abreast.softmax(x, backend=backend)
+    torch.testing.assert_close(out, x.double().softmax(-1).float(), atol=0, rtol=1e-5)
+    assert torch.equal(abreast.softmax(x, backend=backend), out)
 
 
 def test_more_than_2_to_the_31_elements(gpu, unmet):

@@ -109,6 +109,31 @@ def test_no_false_alarm(body, blocks, sim):
     assert (list(map(str, simulation.faults)), simulation.warnings) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("body", "blocks", "total"),
+    [
+        (  # a lock, for which the threads of one warp compete
+            "while (atomicCAS(count, 0, 1)); __threadfence();"
+            "*(volatile float*)out += 1; __threadfence(); atomicExch(count, 0);",
+            2,
+            128,
+        ),
+        (  # each block waits for the next, through more than one ordinary batch
+            "if (t) return; while (*(volatile int*)count != gridDim.x - 1 - b);"
+            "atomicAdd(out, 1); atomicAdd(count, 1);",
+            300,
+            300,
+        ),
+    ],
+)
+def test_a_thread_that_waits_lets_the_others_run(body, blocks, total, sim):
+    out, count = torch.zeros(1), torch.zeros(1, dtype=torch.int32)
+    names = "int t = threadIdx.x, b = blockIdx.x;"
+    with sim.running():
+        kernel("float* out, int* count", names + body)[blocks, 64](out, count)
+    assert out == total
+
+
 def test_exiting_before_a_barrier_is_only_a_warning(sim):
     simulation = run("if (t >= 40) return; s[t] = v; __syncthreads(); out[t] = s[0];", sim)
     assert simulation.faults == []

@@ -3,14 +3,17 @@
 import random
 
 import pytest
+import torch
 from helpers import KERNEL_BACKENDS, assert_all_pass, request_for
 
-from abreast.bindings import plan
+import abreast
+from abreast.bindings import dispatch
 from abreast.compare.check import check
 from abreast.compare.target import choose_target
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
-from abreast.triton_impl import rows
+from abreast.simulator import machine
+from abreast.triton_impl import sizes
 
 each_op = pytest.mark.parametrize("op", OPERATIONS)
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
@@ -41,7 +44,7 @@ def test_torchs_own_kernels_pass(op, gpu):
     ("arch", "dtype"), [("sm_75", "float16"), ("sm_80", "bfloat16"), ("sm_120", "float32")]
 )
 def test_a_sample_on_other_architectures(op, arch, dtype):
-    one_per_strategy = [(5, 33), (3, 1001), (1, 32768), (1, 70001)]
+    one_per_strategy = [(5, 33), (3, 1001), (1, 8192), (1, 70001)]
     shapes = one_per_strategy if OPERATIONS[op].on_rows else [(4103,)]
     target = choose_target("sim", arch)
     assert_all_pass(check(request_for(op, KERNEL_BACKENDS, target, shapes, [dtype])))
@@ -49,7 +52,7 @@ def test_a_sample_on_other_architectures(op, arch, dtype):
 
 @each_row_op
 def test_the_widest_misaligned_tile_fits_the_smallest_shared_memory(op):
-    request = request_for(op, ["triton"], choose_target("sim", "sm_75"), [(2, 32767)], offset=1)
+    request = request_for(op, ["triton"], choose_target("sim", "sm_75"), [(2, 8191)], offset=1)
     assert_all_pass(check(request))
 
 
@@ -64,12 +67,33 @@ def test_random_shapes_and_layouts(op, seed, target):
     assert_all_pass(check(request_for(op, ["triton", "cuda"], target, [shape], dtypes, **layout)))
 
 
-@each_row_op
-def test_chunks_grow_when_there_would_be_too_many(op, target, monkeypatch):
-    monkeypatch.setattr(plan, "_MAX_CHUNKS", 2)
-    monkeypatch.setattr(rows, "MAX_CHUNKS", 2)
-    request = request_for(op, ["triton", "cuda"], target, [(2, 50021)], ["float32"])
+@pytest.mark.parametrize("most_chunks", [2, 512])
+def test_rows_too_wide_for_partners(most_chunks, target, monkeypatch):
+    monkeypatch.setattr(sizes.Chunking, "can_be_partners", lambda *_: False)
+    monkeypatch.setattr(sizes, "MAX_TWO_PASS_CHUNKS", most_chunks)
+    monkeypatch.setattr(dispatch, "_prepared", {})
+    request = request_for("softmax", ["triton", "cuda"], target, [(6, 50021)], row_stride=50023)
     assert_all_pass(check(request))
+
+
+@pytest.mark.parametrize("backend", ["triton", "cuda"])
+def test_a_block_whose_partners_never_run_does_their_work(backend, sim, monkeypatch):
+    x = torch.randn(2, 20001, generator=torch.Generator().manual_seed(0))
+
+    def run():
+        with sim.running(tracing=True) as launches:
+            out = abreast.softmax(x, backend=backend)
+        loads = [
+            a for a in launches[0].trace.accesses if (a.kind, a.buffer.name[0]) == ("load", "x")
+        ]
+        return out, sum(load.size * len(load.offsets) for load in loads) / x.nbytes
+
+    together, times_read = run()
+    assert times_read == pytest.approx(1, abs=0.01)  # lanes may share an edge
+    monkeypatch.setattr(machine, "RESIDENT_LANES", 1)  # one block at a time
+    alone, times_read = run()
+    assert times_read == pytest.approx(2, abs=0.01)
+    assert torch.equal(alone, together)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +105,11 @@ def test_chunks_grow_when_there_would_be_too_many(op, target, monkeypatch):
         ("relu", "cuda:plain@block=1024", (4097,)),
         ("row_sum", "cuda@packs=1", (3, 4097)),
         ("row_sum", "triton@rows=2,warps=1", (5, 257)),
-        ("softmax", "cuda@packs=1", (3, 32768)),
+        ("softmax", "cuda@packs=1", (3, 16384)),
         ("softmax", "cuda@packs=8", (5, 1001)),
+        ("softmax", "triton@warps=16", (2, 70001)),
+        ("softmax", "triton@rows=1,warps=1", (5, 33)),
+        ("add", "triton:autotune", (4097,)),
         ("softmax", "triton:plain@block=16", (4, 33)),
     ],
 )

@@ -80,8 +80,8 @@ MUTATIONS = [
     ),
     (
         "kernels.cu",
-        "x += row * stride;",
-        "x += row * width;",
+        "weights(x + row * stride",
+        "weights(x + row * width",
         "softmax",
         "cuda",
         "middling",
@@ -99,9 +99,9 @@ MUTATIONS = [
         "low-precision-accumulation",
     ),
     (
-        "kernels.cu",
-        "load<kPacks>(x, 0, negative_infinity())",
-        "load<kPacks>(x, 0, 0.0f)",
+        "weights.cuh",
+        "span.load(x, 0, negative_infinity())",
+        "span.load(x, 0, 0.0f)",
         "softmax",
         "cuda",
         "narrow",
@@ -140,8 +140,8 @@ MUTATIONS = [
     ),
     (
         "row_sum.py",
-        "tl.sum(x.to(tl.float32), axis=1)",
-        "tl.sum(x, axis=1)",
+        "tl.sum(x.to(tl.float32), axis=-1)",
+        "tl.sum(x, axis=-1)",
         "row_sum",
         "triton",
         "middling",
@@ -168,6 +168,7 @@ MUTATIONS = [
         {},
         "padding-identity",
     ),
+    ("board.cuh", "slot < count", "slot <= count", "softmax", "cuda", "wide", {}, "out-of-bounds"),
     # Harmless: one addition in 16 bits rounds once, just as one in float32 and a store do.
     ("add.py", "mask=mask).to(tl.float32)", "mask=mask)", "add", "triton", "vector", {}, None),
     # Harmless: adding to a float32 total widens the value anyway.
@@ -181,8 +182,8 @@ MUTATIONS = [
         {},
         None,
     ),
-    # Harmless: it only saves registers.
-    ("kernels.cu", "share.forget_widened();", "", "softmax", "cuda", "middling", {}, None),
+    # Harmless: a block that gives up sooner does its partners' work, which only takes longer.
+    ("board.cuh", "kPatience = 256", "kPatience = 1", "softmax", "cuda", "wide", {}, None),
 ]
 
 
@@ -207,7 +208,7 @@ def test_mutation(
         monkeypatch.syspath_prepend(tmp_path)
         module = importlib.import_module(f"{package}.{op}")
         launcher = getattr(module, backends.BACKENDS[implementation].version)
-        monkeypatch.setattr("abreast.bindings.dispatch.find_launcher", lambda *_: launcher)
+        monkeypatch.setattr(backends, "find_version", lambda *_: launcher)
     else:
         source = Source.read(folder / "kernels.cu")
         monkeypatch.setattr(cuda_runners, "_kernels_source", lambda: source)

@@ -1,11 +1,13 @@
 """Which kernel serves which shape, and that the checker visits both sides of every switch."""
 
 import itertools
+from functools import partial
 
 import pytest
 import torch
 from helpers import KERNEL_BACKENDS, request_for
 
+import abreast
 from abreast.bindings import backends
 from abreast.bindings.plan import WARP, Problem
 from abreast.bindings.tensors import TORCH_DTYPES
@@ -22,7 +24,7 @@ def strategy(op, backend, dtype, width, monkeypatch):
     chosen = backends.BACKENDS[backend]
     if chosen.runtime != "triton":
         planner = getattr(backends.op_bindings(op), chosen.version)
-        steps = planner(Problem(dtype, 3, width, width)).steps
+        steps = planner(Problem(dtype, 3, width, width, 132)).steps
         return [(step.kernel.partition("<")[0], step.threads[0] > WARP) for step in steps[:1]]
     import triton
 
@@ -31,7 +33,8 @@ def strategy(op, backend, dtype, width, monkeypatch):
         triton.JITFunction, "run", lambda self, *_, **__: names.append(self.__name__)
     )
     x = torch.empty(3, width, dtype=TORCH_DTYPES[dtype], device="meta")
-    backends.find_launcher(op, backend)(x, x)
+    with abreast.simulate():
+        backends.find_version(op, backend)(x, x)
     return names[:1]
 
 
@@ -41,10 +44,12 @@ def strategy(op, backend, dtype, width, monkeypatch):
 def test_every_switch_has_a_case_on_each_side(name, backend, dtype, sim, monkeypatch):
     op = OPERATIONS[name]
     checked = {case.shape[-1] for case in cases_for(request_for(name, [backend], sim), op, dtype)}
-    strategies = {width: strategy(op, backend, dtype, width, monkeypatch) for width in WIDTHS}
+    # The switch that depends on the GPU's size lies beyond these, and test_kernels.py has it.
+    widths = [width for width in WIDTHS if width < 2**21]
+    strategies = {width: strategy(op, backend, dtype, width, monkeypatch) for width in widths}
     assert all(strategies.values())
     pack = 16 // dtype.itemsize
-    for same_class in ([w for w in WIDTHS if w % pack], [w for w in WIDTHS if w % pack == 0]):
+    for same_class in ([w for w in widths if w % pack], [w for w in widths if w % pack == 0]):
         for near, far in itertools.pairwise(same_class):
             if strategies[near] != strategies[far]:
                 close = [width for width in checked if near - pack <= width <= far + pack]
@@ -56,12 +61,13 @@ def test_every_switch_has_a_case_on_each_side(name, backend, dtype, sim, monkeyp
 @pytest.mark.parametrize("op", OPERATIONS.values(), ids=OPERATIONS)
 def test_the_extension_lists_exactly_the_kernels_that_plans_name(op):
     module = backends.op_bindings(op)
+    planners = [module.plain, module.tuned]
+    if op.on_rows:
+        planners += [partial(module.tuned, packs=packs) for packs in (1, 2, 4, 8)]
     named = {
         step.kernel
-        for planner, dtype, width in itertools.product(
-            (module.plain, module.tuned), DTYPES.values(), WIDTHS
-        )
-        for step in planner(Problem(dtype, 1, width, width)).steps
+        for planner, dtype, width in itertools.product(planners, DTYPES.values(), WIDTHS)
+        for step in planner(Problem(dtype, 1, width, width, 132)).steps
     }
     assert named == set(module.KERNELS)
 
@@ -71,7 +77,7 @@ def test_the_extension_lists_exactly_the_kernels_that_plans_name(op):
 def test_plans_fit_every_gpu(name, dtype):
     planner = backends.op_bindings(OPERATIONS[name]).tuned
     for width, gap, aligned in itertools.product([*WIDTHS, 2**33], (0, 1), (True, False)):
-        plan = planner(Problem(dtype, 7, width, width + gap, aligned))
+        plan = planner(Problem(dtype, 7, width, width + gap, 132, aligned))
         assert 4 * plan.scratch_floats <= 7 * width * dtype.itemsize / 1000
         for step in plan.steps:
             threads = step.threads[0] * step.threads[1]

@@ -41,7 +41,9 @@ def check_file(cli, tmp_path):
     def run(op, source, *words, device="sim"):
         path = tmp_path / "mine.py"
         path.write_text(HEADER + textwrap.dedent(source).lstrip("\n"))
-        code, out, _ = cli("check", op, "-i", path, "--device", device, "--format", "json", *words)
+        options = ("--device", device, "--format", "json", "--verbose")
+        code, out, err = cli("check", op, "-i", path, *options, *words)
+        assert out, err
         return code, json.loads(out)["results"][0]
 
     return run
@@ -327,13 +329,7 @@ class TestOnTheGpu:
         overreads = f"{NOT_SIMULATED} {INDEX} float v = ((volatile float*)x)[i]; {STORE}"
         words = ("--shape", "257", "--sanitize")
         _, result = check_file("relu", cuda_relu(overreads), *words, device="cuda")
-        assert kinds(result) == ["out-of-bounds"]
+        assert kinds(result) == ["out-of-bounds"], result
         assert "compute-sanitizer" in result["faults"][0]["message"]
         _, result = check_file("relu", cuda_relu(INDEX + STORE), *words, device="cuda")
         assert (result["status"], result["warnings"]) == ("pass", [])
-
-    def test_code_that_cannot_be_captured_leaves_the_others_timed(self, cli, tmp_path):
-        path = tmp_path / "mine.py"
-        path.write_text(HEADER + "def relu(x):\n    torch.cuda.synchronize()\n    return x.relu()")
-        _, out, _ = cli("bench", "-i", path, "-i", "cuda", "--shape", "4097", "--format", "json")
-        assert [r["status"] for r in json.loads(out)["results"]] == ["unavailable", "pass", "pass"]

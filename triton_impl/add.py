@@ -48,3 +48,23 @@ def tuned(
     x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps: int = 8
 ) -> None:
     elementwise.launch(add_packed, (x, y, out), (), block, warps)
+
+
+@triton.autotune(
+    configs=[
+        triton.Config({"BLOCK": block}, num_warps=warps)
+        for block, warps in [(512, 4), (1024, 4), (1024, 8), (2048, 8), (4096, 8), (4096, 16)]
+    ],
+    key=["size_class"],
+)
+@triton.jit(do_not_specialize=["n", "size_class"])
+def add_autotuned(x_ptr, y_ptr, out_ptr, n, size_class, BLOCK: tl.constexpr):
+    """The same kernel, with the launch left to Triton, which times each configuration once."""
+    add_packed(x_ptr, y_ptr, out_ptr, n, BLOCK)
+
+
+def autotuned(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> None:
+    n = x.numel()
+    # Keyed by n itself, every new length would be tuned afresh. A class spans a factor of 16.
+    size_class = n.bit_length() // 4
+    add_autotuned[lambda config: (ceil_div(n, config["BLOCK"]),)](x, y, out, n, size_class)

@@ -29,4 +29,4 @@ def launch(
     """By default one 16-byte access per thread and tensor, which streams fastest."""
     n = tensors[0].numel()
     block = block or 32 * warps * vector_size(tensors[0].element_size())
-    kernel[(ceil_div(n, block),)](*tensors, *scalars, n, BLOCK=block, num_warps=warps)
+    kernel[(ceil_div(n, block),)](*tensors, *scalars, n, block, num_warps=warps)

@@ -5,23 +5,26 @@ import triton
 import triton.language as tl
 
 from .rows import (
-    CHUNK_WARPS,
     PLAIN_MAX_BLOCK,
-    choose_chunking,
+    choose_strips,
     choose_tile,
-    chunk_of_row,
+    chunk_extent,
     cut_body,
     cut_edges,
+    own_chunk,
+    strip,
     tile_rows,
 )
-from .sizes import ceil_div, next_power_of_2, vector_size
+from .sizes import Chunking, ceil_div, next_power_of_2, vector_size
 
+STRIPS_MAX_WIDTH = 31
 TILE_MAX_BYTES = 32 * 1024
+CHUNK_BYTES = 16 * 1024
 
 
 def switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
     """For each version, the widest row of each strategy but the last."""
-    return {"plain": (PLAIN_MAX_BLOCK,), "tuned": (TILE_MAX_BYTES // itemsize,)}
+    return {"plain": (PLAIN_MAX_BLOCK,), "tuned": (STRIPS_MAX_WIDTH, TILE_MAX_BYTES // itemsize)}
 
 
 @triton.jit
@@ -43,10 +46,43 @@ def plain(x: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps
     row_sum_plain[(rows,)](x, out, width, x.stride(0), BLOCK=block, num_warps=warps)
 
 
+@triton.jit(do_not_specialize=["rows", "width", "x_row_stride"])
+def row_sum_strips(
+    x_ptr,
+    out_ptr,
+    rows,
+    width,
+    x_row_stride,
+    ROWS: tl.constexpr,
+    STRIP: tl.constexpr,
+    STRIPS: tl.constexpr,
+):
+    """A few columns of many rows at a time, so that few lanes share a row and shuffles are rare.
+
+    Serves narrow, ragged rows, which are more edge than body.
+    """
+    row, length = tile_rows(rows, width, ROWS)
+    sums = tl.zeros([ROWS, STRIP], tl.float32)
+    for index in tl.static_range(STRIPS):
+        columns, mask = strip(index, length, STRIP)
+        sums += tl.load(x_ptr + row * x_row_stride + columns, mask=mask, other=0.0).to(tl.float32)
+    tl.store(out_ptr + row, tl.sum(sums, axis=1, keep_dims=True), mask=row < rows)
+
+
 @triton.jit
-def sum_edges(x_ptr, start, length, VECTOR: tl.constexpr):
-    offsets, mask = cut_edges(start, length, VECTOR)
-    return tl.sum(tl.load(x_ptr + offsets, mask=mask, other=0.0).to(tl.float32), axis=-1)
+def sum_run(x_ptr, start, length, BLOCK: tl.constexpr, VECTOR: tl.constexpr, RAGGED: tl.constexpr):
+    """Adds up `length` elements from `start`; for a column of starts, one sum each."""
+    first, body = cut_body(start, length, VECTOR)
+    columns = tl.arange(0, BLOCK)
+    # Nothing reads the body again, so the caches may as well drop it first.
+    x = tl.load(
+        x_ptr + first + columns, mask=columns < body, other=0.0, eviction_policy="evict_first"
+    )
+    sums = 0.0
+    if RAGGED:
+        edges, mask = cut_edges(start, length, VECTOR)
+        sums = tl.sum(tl.load(x_ptr + edges, mask=mask, other=0.0).to(tl.float32), axis=-1)
+    return sums + tl.sum(x.to(tl.float32), axis=-1)
 
 
 @triton.jit(do_not_specialize=["rows", "width", "x_row_stride"])
@@ -63,12 +99,7 @@ def row_sum_tile(
 ):
     """ROWS whole rows per program, read in one step. Serves rows of up to 32 KiB."""
     row, length = tile_rows(rows, width, ROWS)
-    start = row * x_row_stride
-    first, body = cut_body(start, length, VECTOR)
-    columns = tl.arange(0, BLOCK)
-    x = tl.load(x_ptr + first + columns, mask=columns < body, other=0.0)
-    sums = sum_edges(x_ptr, start, length, VECTOR) if RAGGED else 0.0
-    sums += tl.sum(x.to(tl.float32), axis=1)
+    sums = sum_run(x_ptr, row * x_row_stride, length, BLOCK, VECTOR, RAGGED)
     tl.store(out_ptr + row, sums[:, None], mask=row < rows)
 
 
@@ -82,21 +113,17 @@ def row_sum_chunks(
     chunks,
     BLOCK: tl.constexpr,
     VECTOR: tl.constexpr,
+    RAGGED: tl.constexpr,
 ):
-    """Several programs per row, so that even a few wide rows fill the GPU.
+    """Several programs per row, so that even a few wide rows fill the GPU. Serves the rest.
 
     A second launch adds up each row's partial sums. Atomics would save it, but would make the
     result vary from run to run.
     """
-    row, column, length = chunk_of_row(width, chunk_width, chunks)
-    start = row * x_row_stride + column
-    first, body = cut_body(start, length, VECTOR)
-    sums = tl.zeros([BLOCK], tl.float32)
-    for step in range(0, body, BLOCK):
-        columns = step + tl.arange(0, BLOCK)
-        sums += tl.load(x_ptr + first + columns, mask=columns < body, other=0.0).to(tl.float32)
-    edges = sum_edges(x_ptr, start, length, VECTOR)
-    tl.store(partials_ptr + tl.program_id(0), tl.sum(sums) + edges)
+    row, piece = own_chunk(chunks)
+    column, length = chunk_extent(piece, width, chunk_width)
+    partial = sum_run(x_ptr, row * x_row_stride + column, length, BLOCK, VECTOR, RAGGED)
+    tl.store(partials_ptr + tl.program_id(0), partial)
 
 
 def tuned(
@@ -104,23 +131,26 @@ def tuned(
 ) -> None:
     (height, width), stride, itemsize = x.shape, x.stride(0), x.element_size()
     vector = vector_size(itemsize)
-    if width * itemsize <= TILE_MAX_BYTES:
-        tile = choose_tile(width, itemsize, rows, warps)
-        row_sum_tile[(ceil_div(height, tile.rows),)](
-            *(x, out, height, width, stride),
-            ROWS=tile.rows,
-            BLOCK=tile.block,
-            VECTOR=vector,
-            RAGGED=bool(width % vector or stride % vector),
-            num_warps=tile.warps,
+    ragged = (width | stride) % vector != 0
+    if width <= STRIPS_MAX_WIDTH and width % vector:
+        rows, columns, strips, warps = choose_strips(width, 8, rows, warps)
+        row_sum_strips[(ceil_div(height, rows),)](
+            x, out, height, width, stride, rows, columns, strips, num_warps=warps
         )
-        return
-    chunks = choose_chunking(width, itemsize)
-    partials = torch.empty((height, chunks.per_row), dtype=torch.float32, device=x.device)
-    row_sum_chunks[(height * chunks.per_row,)](
-        *(x, partials, width, stride, chunks.width, chunks.per_row),
-        BLOCK=chunks.block,
-        VECTOR=vector,
-        num_warps=warps or CHUNK_WARPS,
-    )
-    tuned(partials, out)
+    elif width * itemsize <= TILE_MAX_BYTES:
+        rows, block, warps = choose_tile(width, itemsize, rows, warps)
+        row_sum_tile[(ceil_div(height, rows),)](
+            x, out, height, width, stride, rows, block, vector, ragged, num_warps=warps
+        )
+    else:
+        block = CHUNK_BYTES // itemsize
+        cut = Chunking.of(width, block)
+        partials = torch.empty((height, cut.per_row), dtype=torch.float32, device=x.device)
+        row_sum_chunks[(height * cut.per_row,)](
+            *(x, partials, width, stride, cut.width, cut.per_row),
+            BLOCK=block,
+            VECTOR=vector,
+            RAGGED=ragged,
+            num_warps=warps or 8,
+        )
+        tuned(partials, out)

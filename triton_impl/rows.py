@@ -8,6 +8,7 @@ Triton widens an access only where it can prove the alignment, and row 1 of a fl
 The body starts and ends on a boundary. Head and tail, the edges, are read as one small block.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import triton
@@ -16,10 +17,6 @@ import triton.language as tl
 from .sizes import ceil_div, next_power_of_2, vector_size
 
 PLAIN_MAX_BLOCK = 4096
-
-CHUNK_BLOCK_BYTES = 16 * 1024
-CHUNK_WARPS = 8
-MAX_CHUNKS = 512  # so that one program can merge a row's partial results in one step
 
 
 @triton.jit
@@ -47,11 +44,23 @@ def tile_rows(rows, width, ROWS: tl.constexpr):
 
 
 @triton.jit
-def chunk_of_row(width, chunk_width, chunks):
-    """Program p takes piece p % chunks of row p // chunks: the row, first column and length."""
-    row = (tl.program_id(0) // chunks).to(tl.int64)
-    column = (tl.program_id(0) % chunks).to(tl.int64) * chunk_width
-    return row, column, tl.minimum(width - column, chunk_width)
+def strip(index, length, STRIP: tl.constexpr):
+    """The columns of a strip, which is STRIP adjacent ones of every row, and their mask."""
+    columns = index * STRIP + tl.arange(0, STRIP)
+    return columns, columns < length
+
+
+@triton.jit
+def own_chunk(chunks):
+    """Program p takes piece p % chunks of row p // chunks."""
+    return (tl.program_id(0) // chunks).to(tl.int64), tl.program_id(0) % chunks
+
+
+@triton.jit
+def chunk_extent(piece, width, chunk_width):
+    """A piece's first column and its length."""
+    column = piece.to(tl.int64) * chunk_width
+    return column, tl.minimum(width - column, chunk_width)
 
 
 class Tile(NamedTuple):
@@ -62,24 +71,33 @@ class Tile(NamedTuple):
     warps: int
 
 
+@lru_cache(maxsize=1024)
 def choose_tile(width: int, itemsize: int, rows: int | None, warps: int | None) -> Tile:
-    """About 64 bytes per thread: several narrow rows on four warps, or a wide row on more."""
+    """About 64 bytes per thread: several narrow rows on two warps, or one wider row on more.
+
+    Two ragged rows of 2 KiB in one program ran a third slower than a program each.
+    """
     vector = vector_size(itemsize)
     block = next_power_of_2(max(width // vector, 1)) * vector
     elements_per_warp = 32 * 64 // itemsize
-    warps = warps or min(max(block // elements_per_warp, 4), 32)
-    return Tile(rows or max(warps * elements_per_warp // block, 1), block, warps)
+    warps = warps or max(block // elements_per_warp, 2)
+    fitting = warps * elements_per_warp // block if block < elements_per_warp else 1
+    return Tile(rows or fitting, block, warps)
 
 
-class Chunking(NamedTuple):
-    """The pieces of a row that is shared between programs."""
+class Striping(NamedTuple):
+    """Narrow rows as `strips` pieces of `columns`, and how many rows a program takes."""
 
-    per_row: int
-    width: int
-    block: int  # elements that a program reads in one step
+    rows: int
+    columns: int
+    strips: int
+    warps: int
 
 
-def choose_chunking(width: int, itemsize: int) -> Chunking:
-    block = CHUNK_BLOCK_BYTES // itemsize
-    chunk_width = block * max(2, ceil_div(width, block * MAX_CHUNKS))
-    return Chunking(ceil_div(width, chunk_width), chunk_width, block)
+@lru_cache(maxsize=1024)
+def choose_strips(width: int, per_thread: int, rows: int | None, warps: int | None) -> Striping:
+    """Up to six strips, and enough rows that each thread has `per_thread` elements."""
+    columns = max(next_power_of_2(ceil_div(width, 6)), min(next_power_of_2(width), 4))
+    strips, warps = ceil_div(width, columns), warps or 4
+    fitting = 32 * warps // columns * next_power_of_2(ceil_div(per_thread, strips))
+    return Striping(rows or fitting, columns, strips, warps)

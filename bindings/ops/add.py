@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 
 from ...reference.add import OPERATION
@@ -8,6 +10,10 @@ from ..dispatch import call
 def add(x: torch.Tensor, y: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
     """`x + y`, for contiguous tensors of one shape and dtype."""
     return call(OPERATION, backend, (x, y))
+
+
+def cupy_peer(x: Any, y: Any) -> Any:
+    return x + y
 
 
 def torch_peer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 
 from ...reference.fma import OPERATION
@@ -10,6 +12,10 @@ def fma(
 ) -> torch.Tensor:
     """`a*x + b*y`, for contiguous tensors of one shape and dtype. New scalars compile nothing."""
     return call(OPERATION, backend, (x, y), (a, b))
+
+
+def cupy_peer(x: Any, y: Any, a: float, b: float) -> Any:
+    return a * x + b * y
 
 
 def torch_peer(x: torch.Tensor, y: torch.Tensor, a: float, b: float) -> torch.Tensor:

@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 
 from ...reference.relu import OPERATION
@@ -8,6 +10,12 @@ from ..dispatch import call
 def relu(x: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
     """`max(x, 0)`, for a contiguous tensor. NaN stays NaN."""
     return call(OPERATION, backend, (x,))
+
+
+def cupy_peer(x: Any) -> Any:
+    import cupy
+
+    return cupy.maximum(x, 0)
 
 
 def torch_peer(x: torch.Tensor) -> torch.Tensor:

@@ -1,10 +1,13 @@
+from typing import Any
+
 import torch
 
 from ...reference.dtypes import FLOAT32
 from ...reference.row_sum import OPERATION
+from ...triton_impl.sizes import Chunking
 from .. import plan
 from ..dispatch import call
-from ..plan import Plan, Problem, Step
+from ..plan import Plan, Problem, Step, Team
 
 
 def row_sum(x: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
@@ -12,31 +15,50 @@ def row_sum(x: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
     return call(OPERATION, backend, (x,))
 
 
+def cupy_peer(x: Any) -> Any:
+    return x.sum(axis=-1, dtype="float32")
+
+
 def torch_peer(x: torch.Tensor) -> torch.Tensor:
     return torch.sum(x, dim=-1, dtype=torch.float32)
 
 
+TEAM_MAX_BYTES = 64 * 1024  # what 1024 threads load in one round
+CHUNK_THREADS = 512
+CHUNK_BYTES = 32 * 1024
+
 KERNELS = [
-    kernel
-    for name in ("row_sum_plain", "row_sum_staged", "row_sum_team", "row_sum_chunks")
-    for kernel in plan.for_each_dtype(name)
+    *plan.for_each_dtype("row_sum_plain"),
+    *plan.for_each_dtype("row_sum_staged"),
+    *(kernel for packs in (1, 2, 4) for kernel in plan.for_each_dtype("row_sum_team", packs)),
+    *plan.for_each_dtype("row_sum_chunks"),
 ]
 
 plain = plan.block_per_row("row_sum_plain")
-switch_widths = plan.row_switch_widths
 
 
-def tuned(problem: Problem, *, packs: int = plan.PACKS_PER_THREAD) -> Plan:
+def switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
+    """For each version, the widest row of each strategy but the last."""
+    return {
+        "plain": (),
+        "tuned": (*plan.narrow_switch_widths(itemsize), TEAM_MAX_BYTES // itemsize),
+    }
+
+
+def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("row_sum_staged", problem))
-    if problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES:
+    if problem.row_bytes <= TEAM_MAX_BYTES:
         return plan.single(_teams(problem, packs, "x"))
-    chunks = plan.Chunks.of(problem)
-    partials = Problem(FLOAT32, problem.rows, chunks.per_row, chunks.per_row)
-    steps = chunks.step("row_sum_chunks", "x", "scratch"), _teams(partials, packs, "scratch")
-    return Plan(steps, scratch_floats=chunks.blocks)
+    cut = Chunking.of(problem.width, CHUNK_BYTES // problem.dtype.itemsize)
+    first = plan.chunks(
+        problem.kernel("row_sum_chunks"), problem, cut, CHUNK_THREADS, "x", "scratch"
+    )
+    partials = Problem(FLOAT32, problem.rows, cut.per_row, cut.per_row, problem.multiprocessors)
+    return Plan((first, _teams(partials, packs, "scratch")), scratch_floats=first.blocks)
 
 
-def _teams(problem: Problem, packs: int, source: str) -> Step:
-    size = plan.team_size(problem, packs, largest=256)
-    return plan.teams(problem.kernel("row_sum_team"), problem, size, source)
+def _teams(problem: Problem, packs: int | None, source: str) -> Step:
+    team = Team.of(problem, packs, largest=1024)
+    in_one_round = min(team.packs, 4)
+    return team._replace(packs=in_one_round).step("row_sum_team", problem, source)

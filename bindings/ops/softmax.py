@@ -1,10 +1,12 @@
+from typing import Any
+
 import torch
 
 from ...reference.softmax import OPERATION
-from ...triton_impl.sizes import ceil_div, next_power_of_2
+from ...triton_impl.sizes import Chunking, vector_size
 from .. import plan
 from ..dispatch import call
-from ..plan import Plan, Problem
+from ..plan import Plan, Problem, Team
 
 
 def softmax(x: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
@@ -12,32 +14,56 @@ def softmax(x: torch.Tensor, *, backend: str = "triton") -> torch.Tensor:
     return call(OPERATION, backend, (x,))
 
 
+def cupy_peer(x: Any) -> Any:
+    from cupyx.scipy import special
+
+    return special.softmax(x, axis=-1)
+
+
 def torch_peer(x: torch.Tensor) -> torch.Tensor:
     return torch.softmax(x, dim=-1)
 
+
+TEAM_MAX_WIDTH = 16384  # 512 threads of 32 elements
+PARTNER_THREADS = 128
+PARTNER_ELEMENTS = 64  # to a thread
+CHUNK_THREADS = 256
 
 KERNELS = [
     *plan.for_each_dtype("softmax_plain"),
     *plan.for_each_dtype("softmax_staged"),
     *(kernel for packs in (1, 2, 4, 8) for kernel in plan.for_each_dtype("softmax_team", packs)),
+    *(
+        plan.instantiate("softmax_partners", dtype, PARTNER_ELEMENTS // vector_size(dtype.itemsize))
+        for dtype in plan.C_TYPES
+    ),
     *plan.for_each_dtype("softmax_chunks_gather"),
     *plan.for_each_dtype("softmax_chunks_apply"),
 ]
 
 plain = plan.block_per_row("softmax_plain")
-switch_widths = plan.row_switch_widths
 
 
-def tuned(problem: Problem, *, packs: int = plan.PACKS_PER_THREAD) -> Plan:
+def switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
+    """For each version, the widest row of each strategy that does not depend on the GPU's size."""
+    return {"plain": (), "tuned": (*plan.narrow_switch_widths(itemsize), TEAM_MAX_WIDTH)}
+
+
+def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("softmax_staged", problem))
-    if problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES:
-        # Two blocks of 512 share a multiprocessor, so one computes while the other loads.
-        fits_512 = problem.row_bytes <= plan.ONE_BLOCK_MAX_BYTES // 2
-        size = plan.team_size(problem, packs, largest=512 if fits_512 else 1024)
-        held = next_power_of_2(ceil_div(problem.width // problem.pack_size, size))
-        return plan.single(plan.teams(problem.kernel("softmax_team", held), problem, size))
-    chunks = plan.Chunks.of(problem)
-    gather = chunks.step("softmax_chunks_gather", "x", "scratch")
-    apply = chunks.step("softmax_chunks_apply", "x", "scratch", "out")
-    return Plan((gather, apply), scratch_floats=2 * chunks.blocks)
+    if problem.width <= TEAM_MAX_WIDTH:
+        return plan.single(Team.of(problem, packs, largest=512).step("softmax_team", problem))
+
+    cut = Chunking.of(problem.width, PARTNER_THREADS * PARTNER_ELEMENTS)
+    if cut.can_be_partners(problem.multiprocessors):
+        kernel = problem.kernel("softmax_partners", PARTNER_ELEMENTS // problem.pack_size)
+        step = plan.chunks(kernel, problem, cut, PARTNER_THREADS, "x", "scratch", "out")
+        return Plan((step,), scratch_floats=2 * step.blocks, zeroes_scratch=True)
+
+    cut = Chunking.for_two_passes(problem.width)
+    gather, apply = (
+        plan.chunks(problem.kernel(kernel), problem, cut, CHUNK_THREADS, "x", "scratch", *out)
+        for kernel, *out in (["softmax_chunks_gather"], ["softmax_chunks_apply", "out"])
+    )
+    return Plan((gather, apply), scratch_floats=2 * gather.blocks)

@@ -4,21 +4,24 @@ import statistics
 from collections.abc import Callable
 
 from ...reference.cases import format_shape
-from ..bench import BenchReport, BenchResult
-from ..implementations import TORCH
-from .layout import Section, describe_input, grouped, unique
+from ..bench_result import BenchReport, BenchResult
+from ..peers import TORCH
+from ..timing.estimates import Interval
+from .layout import Section, describe_input, grouped, microseconds, unique
 
 NEEDS_GPU = "Times, and torch beside them, need a GPU."
+TOO_CLOSE = "too close to call"
 
-_TIME_HEADERS = ["\N{MICRO SIGN}s", "spread", "GB/s", "vs torch"]
+_TIME_HEADERS = ["cold", "GB/s", "ceiling", "vs torch", "warm", "host"]
 _COST_HEADERS = ["bytes loaded", "stored", "sectors", "instructions", "barriers"]
+_METHODS = {"graph": "in CUDA graphs", "cupti": "by CUPTI"}
 
 
 def sections(report: BenchReport, simulated: bool) -> list[Section]:
     results = report.results
     if not results:
         return []
-    title = "Counted cost" if simulated else "Device time with a cold L2"
+    title = "Counted cost" if simulated else "\N{MICRO SIGN}s per call (spread)"
     figures: Callable[[BenchResult], list[str]] = _cost if simulated else _time
     numeric = _COST_HEADERS if simulated else _TIME_HEADERS
 
@@ -28,16 +31,16 @@ def sections(report: BenchReport, simulated: bool) -> list[Section]:
         op = f"{of_op[0].op}: " if len(of_op) < len(results) else ""
         if len(cases) == 1:
             rows = [[r.impl, *figures(r)] for r in of_op]
-            found.append(Section(f"{op}{title}, on {what_ran(of_op[0])}", ["", *numeric], rows))
+            heading = f"{op}{title}, on {what_ran(of_op[0])}"
+            found.append(Section(heading, ["", *numeric], rows, _winner(of_op)))
         else:
             rows = [
                 [what_ran(r) if r is c[0] else "", r.impl, *figures(r)] for c in cases for r in c
             ]
             found.append(Section(f"{op}{title}", ["input", "", *numeric], rows, _means(of_op)))
         found[-1].numeric = numeric
-        found[-1].notes += problems(of_op)
-    if simulated:
-        found[-1].notes += ["Sectors are 32 bytes. Instructions are PTX, per warp.", NEEDS_GPU]
+        found[-1].notes += [*_configs(of_op), *problems(of_op)]
+    found[-1].notes += _legend(report)
     return found
 
 
@@ -45,18 +48,34 @@ def what_ran(result: BenchResult) -> str:
     return describe_input(result.shape, result.dtype, result.row_stride, result.offset)
 
 
-def microseconds(result: BenchResult) -> str:
-    if result.median_us is None:
-        return "-"
-    return f"{result.median_us:.2f}" if result.median_us < 100 else f"{result.median_us:.1f}"
+def _ratio(value: float, interval: Interval) -> str:
+    """With the farther end of its interval, rounded up so that none looks exact."""
+    if interval[0] <= 1 <= interval[1]:
+        return TOO_CLOSE
+    digits = 3 if abs(value - 1) < 0.02 else 2
+    margin = max(value - interval[0], interval[1] - value) + 0.5 * 10**-digits
+    return f"{value:.{digits}f}x \N{PLUS-MINUS SIGN}{max(margin, 10**-digits):.{digits}f}"
 
 
-def _time(result: BenchResult) -> list[str]:
-    if result.gbps is None:
-        return [result.status, "", "", ""]
-    bandwidth = f"{result.gbps:.0f}" if result.gbps >= 100 else f"{result.gbps:.2f}"
-    speedup = f"{result.speedup:.2f}x" if result.speedup else ""
-    return [microseconds(result), f"{result.spread:.1%}", bandwidth, speedup]
+def _with_spread(time: float | None, spread: float | None) -> str:
+    percent = 100 * (spread or 0)
+    return f"{microseconds(time)} ({percent:.{int(percent < 9.95)}f}%)"
+
+
+def _time(r: BenchResult) -> list[str]:
+    if r.gbps is None:
+        return [r.status, *[""] * (len(_TIME_HEADERS) - 1)]
+    is_rated = r.impl != TORCH.label
+    return [
+        _with_spread(r.median_us, r.spread),
+        f"{r.gbps:.0f}" if r.gbps >= 10 else f"{r.gbps:.2f}",
+        f"{r.share:.0%}",
+        _ratio(r.speedup, r.speedup_interval)
+        if is_rated and r.speedup and r.speedup_interval
+        else "",
+        _with_spread(r.warm_us, r.warm_spread),
+        _with_spread(r.host_us, r.host_spread),
+    ]
 
 
 def _cost(result: BenchResult) -> list[str]:
@@ -65,14 +84,46 @@ def _cost(result: BenchResult) -> list[str]:
     return [f"{count:,}" for count in vars(result.cost).values()]
 
 
+def _winner(results: list[BenchResult]) -> list[str]:
+    best = max(results, key=lambda result: result.lead or 0)
+    if not (best.lead and best.lead_interval):
+        return []
+    if (ratio := _ratio(best.lead, best.lead_interval)) == TOO_CLOSE:
+        return [f"The fastest is {best.impl} or {best.rival}: {TOO_CLOSE}."]
+    return [f"The fastest is {best.impl}, at {ratio} the speed of {best.rival}."]
+
+
 def _means(results: list[BenchResult]) -> list[str]:
     """Only for an implementation that has every case, since leaving one out could flatter it."""
     means = [
-        f"{group[0].impl} {statistics.geometric_mean(r.speedup or 0 for r in group):.2f}x"
+        f"{group[0].impl} {statistics.geometric_mean(r.share or 0 for r in group):.1%}"
         for group in grouped(results, lambda r: r.impl)
-        if group[0].impl != TORCH.label and all(r.speedup for r in group)
+        if all(r.share for r in group)
     ]
-    return [f"Geometric mean of the speed against torch: {', '.join(means)}."] if means else []
+    return [f"Geometric mean of the ceiling's share: {', '.join(means)}."] if means else []
+
+
+def _configs(results: list[BenchResult]) -> list[str]:
+    """The simulator has no clock to choose by, so it takes the first."""
+    return [
+        f"{r.impl} {'is counted with' if r.cost else 'chose'} {r.config} on {what_ran(r)}."
+        for r in results
+        if r.config
+    ]
+
+
+def _legend(report: BenchReport) -> list[str]:
+    lines = [] if report.complete else ["The run was cut short; these cases had finished."]
+    if report.ceiling is None:
+        return [*lines, "Sectors are 32 bytes. Instructions are PTX, per warp.", NEEDS_GPU]
+    methods = " or ".join(unique(_METHODS[r.method] for r in report.results if r.method))
+    if methods:
+        lines += [
+            f"Cold and warm L2: device time, {methods}. Host: Python's time.",
+            f"The ceiling is {report.ceiling.copy:.0f} GB/s for a copy, "
+            f"and {report.ceiling.read:.0f} for reading only.",
+        ]
+    return lines
 
 
 def problems(results: list[BenchResult]) -> list[str]:
@@ -81,9 +132,16 @@ def problems(results: list[BenchResult]) -> list[str]:
 
 
 def records(report: BenchReport) -> list[dict[str, object]]:
-    return [
-        {key: value for key, value in vars(r).items() if key not in ("cost", "warnings")}
-        | {"shape": format_shape(r.shape)}
-        | (vars(r.cost) if r.cost else {})
-        for r in report.results
-    ]
+    return list(map(_record, report.results))
+
+
+def _record(result: BenchResult) -> dict[str, object]:
+    record: dict[str, object] = {}
+    for key, value in vars(result).items():
+        if key.endswith("_interval"):
+            stem = key.removesuffix("_interval")
+            record[f"{stem}_low"], record[f"{stem}_high"] = value or (None, None)
+        elif key != "cost":
+            record[key] = value
+    flattened = {"shape": format_shape(result.shape), "warnings": "; ".join(result.warnings)}
+    return record | flattened | (vars(result.cost) if result.cost else {})

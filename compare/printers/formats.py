@@ -15,14 +15,14 @@ from rich.text import Text
 
 from ..environment import Environment
 from ..mapping import IndexMap
+from ..saved import SCHEMA
 from . import mapping
 from .layout import Section
 
-SCHEMA = 1
-
 _STYLES = {
-    **dict.fromkeys(("pass", "ok", "agree"), "green"),
+    **dict.fromkeys(("pass", "ok", "agree", "faster", "cheaper", "fixed"), "green"),
     **dict.fromkeys(("fail", "error", "broken", "disagree", "nobody"), "bold red"),
+    **dict.fromkeys(("slower", "costlier"), "bold red"),
     **dict.fromkeys(("unavailable", "todo", "missing"), "yellow"),
 }
 

@@ -36,3 +36,9 @@ def counted(count: int, noun: str) -> str:
 def describe_input(shape: Sequence[int], dtype: str, row_stride: int | None, offset: int) -> str:
     stride = f", row stride {row_stride}" if row_stride is not None else ""
     return f"{format_shape(shape)} {dtype}{stride}{f', offset {offset}' if offset else ''}"
+
+
+def microseconds(time: float | None) -> str:
+    if time is None:
+        return "-"
+    return f"{time:.2f}" if time < 10 else f"{time:.1f}"

@@ -1,9 +1,9 @@
 """`compare`: one operation on about a screen, or a line for each of several."""
 
-from ..bench import BenchResult
+from ..bench_result import BenchResult
 from ..overview import CompareReport
 from . import bench, check, mapping
-from .layout import Section, grouped
+from .layout import Section, grouped, microseconds
 
 _MOST_RUNS = 10
 
@@ -62,7 +62,7 @@ def _summary(report: CompareReport, simulated: bool) -> list[Section]:
 def _figure(result: BenchResult) -> str:
     if result.cost:
         return f"{result.cost.sectors:,} / {result.cost.instructions:,}"
-    return bench.microseconds(result)
+    return microseconds(result.median_us)
 
 
 def records(report: CompareReport) -> list[dict[str, object]]:

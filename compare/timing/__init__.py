@@ -1,0 +1,1 @@
+"""Measuring time on a GPU. Nothing here knows an operation or an implementation."""

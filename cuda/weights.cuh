@@ -1,0 +1,35 @@
+// Softmax's numerators, kept in registers until the denominator is known.
+#pragma once
+
+#include "normalizer.cuh"
+
+// A thread's part of a row, as e^(value - peak). The peak is the thread's own, so nothing waits
+// for the other threads, and one factor at the end turns every weight into a probability.
+template <typename T, int kPacks>
+struct Weights {
+    Span<T, kPacks> span;
+    float packs[kPacks][kPackSize<T>];
+    float edge;
+    Normalizer own;
+
+    __device__ Weights(const T* x, const T* out, int length) : span(out, length) {
+        const Share<T, kPacks> share = span.load(x, 0, negative_infinity());
+        edge = to_float(span.load_edge(x, negative_infinity()));
+        own.peak = fmaxf(own.peak, fmaxf(share.max(), edge));
+        own.sum = edge = fast_exp(edge - own.peak);
+#pragma unroll
+        for (int p = 0; p < kPacks; ++p) {
+#pragma unroll
+            for (int i = 0; i < kPackSize<T>; ++i) {
+                packs[p][i] = fast_exp(share.packs[p][i] - own.peak);
+                own.sum += packs[p][i];
+            }
+        }
+    }
+
+    __device__ void store(T* out, Normalizer row) const {
+        const float scale = Probability(row)(own.peak);
+        span.store(out, 0, [&](int p, int i) { return packs[p][i] * scale; });
+        span.store_edge(out, edge * scale);
+    }
+};
