@@ -79,7 +79,7 @@ def prepare_launcher(op: Operation, name: str, parameters: Parameters, x: torch.
     assert version is not None
     if runtime == "triton":
         triton_driver.require_compiler()
-        return partial(version, **dict(parameters))
+        return partial(version, **dict(parameters)) if parameters else version
     rows, width, stride = (*x.shape, x.stride(0)) if op.on_rows else (1, x.numel(), x.numel())
     simulated = simulation.current()
     size = simulated.arch.multiprocessors if simulated else gpu.multiprocessors(x.get_device())

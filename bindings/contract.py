@@ -2,11 +2,14 @@
 
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
 from ..reference.operation import Operation
 from .tensors import REFERENCE_DTYPES
+
+_REAL = (float, int, numbers.Real)  # the last alone would do, but is slow to test
 
 
 def check_tensors(op: Operation, tensors: Sequence[torch.Tensor]) -> None:
@@ -54,17 +57,15 @@ def _check_alike(op: Operation, name: str, tensor: torch.Tensor, first: torch.Te
         )
 
 
-def as_floats(op: Operation, scalars: Sequence[object]) -> list[float]:
+def as_floats(op: Operation, scalars: Sequence[Any]) -> list[float]:
     """An integer scalar would make Triton compile the kernel again, so all become floats."""
-    floats = []
-    for name, scalar in zip(op.scalars, scalars, strict=True):
-        if not isinstance(scalar, float | int | numbers.Real):
-            kind = type(scalar).__name__
+    for position, scalar in enumerate(scalars):
+        if not isinstance(scalar, _REAL):
+            name, kind = list(op.scalars)[position], type(scalar).__name__
             raise TypeError(
                 f"{op.name}: {name} must be a real number, not {kind}; use float({name})"
             )
-        floats.append(float(scalar))
-    return floats
+    return [*map(float, scalars)]
 
 
 def as_matrix(op: Operation, x: torch.Tensor) -> torch.Tensor:

@@ -50,7 +50,7 @@ def _layout(tensor: torch.Tensor) -> object:
         tensor.shape,
         tensor.stride(),
         tensor.dtype,
-        tensor.device,
+        tensor.get_device(),
         tensor.data_ptr() % 16,
         tensor.requires_grad and torch.is_grad_enabled(),
     )
@@ -90,8 +90,9 @@ def _prepare(
 
 def _allocator(op: Operation, x: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
     if op.reduces:
-        shape = tuple(x.shape[:-1])
-        return lambda x: x.new_empty(shape, dtype=torch.float32)
+        shape = x.shape[:-1]
+        size = shape[0] if len(shape) == 1 else shape  # torch parses a number much faster
+        return lambda x: x.new_empty(size, dtype=torch.float32)
     if x.is_contiguous():
         return torch.empty_like
     return partial(torch.empty_like, memory_format=torch.contiguous_format)

@@ -18,6 +18,8 @@ STAGED_MAX_BYTES = 256  # a wider row is worth a team
 
 _STAGED_BYTES = 4 * 1024
 _TEAM_BLOCK_THREADS = 128
+# Blocks start at a limited rate, so one that moves less than this cannot keep up with memory.
+_BLOCK_MIN_BYTES = 1900
 _LIGHT_TEAM_MAX_BYTES = 8 * 1024  # up to here, 2 packs to a thread beat 4 by a percent or so
 
 
@@ -102,11 +104,12 @@ def suits_staging(problem: Problem) -> bool:
 
 
 def staged(kernel: str, problem: Problem) -> Step:
-    rows = WARP * ceil_div(_STAGED_BYTES, WARP * problem.row_bytes)
+    threads = 4 * WARP if problem.row_bytes <= 32 else WARP  # so that none has many rows
+    rows = threads * ceil_div(_STAGED_BYTES, threads * problem.row_bytes)
     arguments = ("x", "out", problem.rows, problem.width, rows)
     blocks = ceil_div(problem.rows, rows)
     shared_bytes = rows * problem.row_bytes + 16  # room to start as misaligned as x does
-    return Step(problem.kernel(kernel), blocks, (WARP, 1), arguments, shared_bytes)
+    return Step(problem.kernel(kernel), blocks, (threads, 1), arguments, shared_bytes)
 
 
 class Team(NamedTuple):
@@ -118,7 +121,10 @@ class Team(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, packs_per_thread: int | None, largest: int) -> "Team":
         packs = problem.width // problem.pack_size
-        each = packs_per_thread or (2 if problem.row_bytes <= _LIGHT_TEAM_MAX_BYTES else 4)
+        is_light = (
+            packs <= 2 * WARP or _BLOCK_MIN_BYTES < problem.row_bytes <= _LIGHT_TEAM_MAX_BYTES
+        )
+        each = packs_per_thread or (2 if is_light else 4)
         size = max(ceil_div(packs, each), min(packs, 2))  # two threads use a whole sector
         if problem.has_edges:  # each needs a thread
             size = max(size, min(problem.width, 2 * problem.pack_size - 2))
@@ -140,4 +146,4 @@ def chunks(kernel: str, problem: Problem, cut: Chunking, threads: int, *operands
 
 def narrow_switch_widths(itemsize: int) -> tuple[int, int]:
     """The widest row that is staged, and the widest that one warp takes."""
-    return STAGED_MAX_BYTES // itemsize, (2 * WARP + 1) * vector_size(itemsize) - 1
+    return STAGED_MAX_BYTES // itemsize, _BLOCK_MIN_BYTES // itemsize

@@ -4,8 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from . import elementwise
-from .elementwise import program_offsets
+from .elementwise import choose_grid, program_offsets
 from .sizes import ceil_div
 
 
@@ -45,9 +44,11 @@ def add_packed(x_ptr, y_ptr, out_ptr, n, BLOCK: tl.constexpr):
 
 
 def tuned(
-    x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps: int = 8
+    x: torch.Tensor, y: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps: int = 4
 ) -> None:
-    elementwise.launch(add_packed, (x, y, out), (), block, warps)
+    n = x.numel()
+    grid, block = choose_grid(n, x.element_size(), block, warps)
+    add_packed[grid](x, y, out, n, block, num_warps=warps)
 
 
 @triton.autotune(

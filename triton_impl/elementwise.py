@@ -1,6 +1,7 @@
 """What the tuned elementwise kernels share."""
 
-import torch
+from functools import lru_cache
+
 import triton
 import triton.language as tl
 
@@ -19,14 +20,8 @@ def program_offsets(n, BLOCK: tl.constexpr):
     return start + tl.arange(0, BLOCK), start + BLOCK <= n
 
 
-def launch(
-    kernel: triton.JITFunction,
-    tensors: tuple[torch.Tensor, ...],
-    scalars: tuple[float, ...],
-    block: int | None,
-    warps: int,
-) -> None:
-    """By default one 16-byte access per thread and tensor, which streams fastest."""
-    n = tensors[0].numel()
-    block = block or 32 * warps * vector_size(tensors[0].element_size())
-    kernel[(ceil_div(n, block),)](*tensors, *scalars, n, block, num_warps=warps)
+@lru_cache(maxsize=1024)
+def choose_grid(n: int, itemsize: int, block: int | None, warps: int) -> tuple[tuple[int], int]:
+    """The grid and the block. By default one 16-byte access per thread, which streams fastest."""
+    block = block or 32 * warps * vector_size(itemsize)
+    return (ceil_div(n, block),), block

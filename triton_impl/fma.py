@@ -4,8 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from . import elementwise
-from .elementwise import program_offsets
+from .elementwise import choose_grid, program_offsets
 from .sizes import ceil_div
 
 
@@ -58,6 +57,8 @@ def tuned(
     b: float,
     *,
     block: int | None = None,
-    warps: int = 8,
+    warps: int = 4,
 ) -> None:
-    elementwise.launch(fma_packed, (x, y, out), (a, b), block, warps)
+    n = x.numel()
+    grid, block = choose_grid(n, x.element_size(), block, warps)
+    fma_packed[grid](x, y, out, a, b, n, block, num_warps=warps)

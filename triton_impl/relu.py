@@ -4,8 +4,7 @@ import torch
 import triton
 import triton.language as tl
 
-from . import elementwise
-from .elementwise import program_offsets
+from .elementwise import choose_grid, program_offsets
 from .sizes import ceil_div
 
 
@@ -39,5 +38,7 @@ def relu_packed(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
         relu_block(x_ptr, out_ptr, offsets, offsets < n)
 
 
-def tuned(x: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps: int = 8) -> None:
-    elementwise.launch(relu_packed, (x, out), (), block, warps)
+def tuned(x: torch.Tensor, out: torch.Tensor, *, block: int | None = None, warps: int = 4) -> None:
+    n = x.numel()
+    grid, block = choose_grid(n, x.element_size(), block, warps)
+    relu_packed[grid](x, out, n, block, num_warps=warps)

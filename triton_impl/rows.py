@@ -73,16 +73,12 @@ class Tile(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def choose_tile(width: int, itemsize: int, rows: int | None, warps: int | None) -> Tile:
-    """About 64 bytes per thread: several narrow rows on two warps, or one wider row on more.
-
-    Two ragged rows of 2 KiB in one program ran a third slower than a program each.
-    """
+    """About 64 bytes per thread: several narrow rows on two warps, or a wide row on up to eight."""
     vector = vector_size(itemsize)
     block = next_power_of_2(max(width // vector, 1)) * vector
     elements_per_warp = 32 * 64 // itemsize
-    warps = warps or max(block // elements_per_warp, 2)
-    fitting = warps * elements_per_warp // block if block < elements_per_warp else 1
-    return Tile(rows or fitting, block, warps)
+    warps = warps or min(max(block // elements_per_warp, 2), 8)
+    return Tile(rows or max(warps * elements_per_warp // block, 1), block, warps)
 
 
 class Striping(NamedTuple):

@@ -24,8 +24,8 @@ def torch_peer(x: torch.Tensor) -> torch.Tensor:
 
 
 TEAM_MAX_BYTES = 64 * 1024  # what 1024 threads load in one round
-CHUNK_THREADS = 512
-CHUNK_BYTES = 32 * 1024
+CHUNK_THREADS = 256
+CHUNK_BYTES = 16 * 1024
 
 KERNELS = [
     *plan.for_each_dtype("row_sum_plain"),

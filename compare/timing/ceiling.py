@@ -11,10 +11,10 @@ import torch
 from ...bindings.cuda_kernel import CudaKernel, cuda_kernel
 from ...bindings.files import KERNELS_CU
 
-_THREADS = 512
-_BLOCK_BYTES = 16 * _THREADS
+_BLOCK_SIZES = (128, 256, 512)  # which is the fastest depends on the card
 _BUFFER_BYTES = 2**30  # so that starting and finishing are a small part of the time
-_RUNS = 15
+_BUFFER_UNIT = 16 * max(_BLOCK_SIZES)
+_SAMPLES, _LAUNCHES_TO_A_SAMPLE = 5, 4
 
 
 @dataclass(frozen=True)
@@ -40,34 +40,34 @@ def _kernel(name: str) -> CudaKernel:
 
 def random_buffer(size: int) -> torch.Tensor:
     """Values from 0 to 1. Zeros would use less power than real data, and could run faster."""
-    return torch.rand(size // _BLOCK_BYTES * _BLOCK_BYTES // 4, device="cuda")
+    return torch.rand(size // _BUFFER_UNIT * _BUFFER_UNIT // 4, device="cuda")
+
+
+def _launch(name: str, threads: int, *buffers: torch.Tensor) -> None:
+    _kernel(name)[buffers[0].nbytes // 16 // threads, threads](*buffers)
 
 
 def read(source: torch.Tensor) -> None:
-    _kernel("stream_read")[source.nbytes // _BLOCK_BYTES, _THREADS](source)
+    _launch("stream_read", max(_BLOCK_SIZES), source)
 
 
-def _copy(source: torch.Tensor, target: torch.Tensor) -> None:
-    _kernel("stream_copy")[source.nbytes // _BLOCK_BYTES, _THREADS](source, target)
+def _gigabytes_per_second(name: str, threads: int, *buffers: torch.Tensor) -> float:
+    events = [torch.Event("cuda", enable_timing=True) for _ in range(_SAMPLES + 1)]
+    for event in events:  # the launches before the first keep the GPU busy while the rest queue
+        for _ in range(_LAUNCHES_TO_A_SAMPLE):
+            _launch(name, threads, *buffers)
+        event.record()
+    events[-1].synchronize()
+    milliseconds = statistics.median(start.elapsed_time(end) for start, end in pairwise(events))
+    return _LAUNCHES_TO_A_SAMPLE * sum(buffer.nbytes for buffer in buffers) / milliseconds / 1e6
 
 
 def measure_ceiling() -> Ceiling:
     torch.cuda.empty_cache()
     source = random_buffer(min(_BUFFER_BYTES, torch.cuda.mem_get_info()[0] // 3))
     target = torch.empty_like(source)
-
-    def gigabytes_per_second(moved: int, launch: Any, *operands: torch.Tensor) -> float:
-        events = [torch.Event("cuda", enable_timing=True) for _ in range(_RUNS + 1)]
-        for _ in range(3):  # these keep the GPU busy while the timed ones are queued
-            launch(*operands)
-        for event in events:
-            launch(*operands)
-            event.record()
-        events[-1].synchronize()
-        return moved / statistics.median(a.elapsed_time(b) for a, b in pairwise(events)) / 1e6
-
-    copied = gigabytes_per_second(2 * source.nbytes, _copy, source, target)
-    only_read = gigabytes_per_second(source.nbytes, read, source)
+    copied = max(_gigabytes_per_second("stream_copy", n, source, target) for n in _BLOCK_SIZES)
+    only_read = max(_gigabytes_per_second("stream_read", n, source) for n in _BLOCK_SIZES)
     kilohertz = getattr(properties(), "memory_clock_rate", 0)
     peak = 2 * kilohertz * getattr(properties(), "memory_bus_width", 0) / 8e6
     # A GPU that shares the CPU's memory may report figures that its own kernels beat.
