@@ -74,7 +74,9 @@ def gpu_runner(runtime: str, device_index: int) -> Runner:
         notice = f"cuda runs through NVRTC and CuPy, because {no_extension}"
         warnings.warn(notice, RuntimeWarning, stacklevel=1)
         return Runner(with_cupy, notice)
-    return Runner(lambda s: module.prepare(s.kernel, s.blocks, *s.threads, s.shared_bytes))
+    return Runner(
+        lambda s: module.prepare(s.kernel, s.blocks, *s.threads, s.shared_bytes, s.overlaps)
+    )
 
 
 @cache

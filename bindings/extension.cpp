@@ -52,8 +52,16 @@ Argument convert(py::handle value, Parameter parameter) {
     return argument;
 }
 
-void launch(const std::string& name, const Kernel& kernel, dim3 grid, dim3 block,
-            size_t shared_bytes, const py::tuple& values) {
+// Overlap needs sm_90, and a driver that can capture it in a graph.
+bool can_overlap() {
+    int major = 0, driver = 0;
+    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, c10::cuda::current_device());
+    cudaDriverGetVersion(&driver);
+    return major >= 9 && driver >= 12030;
+}
+
+void launch(const std::string& name, const Kernel& kernel, cudaLaunchConfig_t config, bool overlaps,
+            const py::tuple& values) {
     if (values.size() != kernel.parameters.size()) {
         throw py::type_error(name + " was given the wrong number of arguments");
     }
@@ -64,8 +72,12 @@ void launch(const std::string& name, const Kernel& kernel, dim3 grid, dim3 block
         arguments.at(i) = convert(values[i], kernel.parameters[i]);
         addresses.at(i) = &arguments[i];
     }
-    const cudaError_t status = cudaLaunchKernel(kernel.function, grid, block, addresses.data(),
-                                                shared_bytes, c10::cuda::getCurrentCUDAStream());
+    cudaLaunchAttribute overlap{cudaLaunchAttributeProgrammaticStreamSerialization};
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    config.attrs = &overlap;
+    config.numAttrs = overlaps && can_overlap();
+    config.stream = c10::cuda::getCurrentCUDAStream();
+    const cudaError_t status = cudaLaunchKernelExC(&config, kernel.function, addresses.data());
     if (status != cudaSuccess) {
         cudaGetLastError();  // or torch would report it again, against its own next launch
         throw std::runtime_error(name + " failed to launch: " + cudaGetErrorString(status));
@@ -74,12 +86,12 @@ void launch(const std::string& name, const Kernel& kernel, dim3 grid, dim3 block
 
 // A function that takes only the kernel's arguments, so that a call has little to convert.
 py::cpp_function prepare(const std::string& name, unsigned blocks, unsigned threads_x,
-                         unsigned threads_y, size_t shared_bytes) {
+                         unsigned threads_y, size_t shared_bytes, bool overlaps) {
     const auto found = kernel_table().find(name);
     if (found == kernel_table().end()) throw py::key_error(name + " is not in the extension");
-    return py::cpp_function([=](const py::tuple& values) {
-        launch(name, found->second, blocks, {threads_x, threads_y}, shared_bytes, values);
-    });
+    const cudaLaunchConfig_t config{dim3(blocks), dim3(threads_x, threads_y), shared_bytes};
+    return py::cpp_function(
+        [=](const py::tuple& values) { launch(name, found->second, config, overlaps, values); });
 }
 
 py::list kernel_names() {

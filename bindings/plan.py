@@ -65,6 +65,7 @@ class Step:
     threads: tuple[int, int]
     arguments: tuple[str | int, ...]  # a size, or the name of an operand, "out" or "scratch"
     shared_bytes: int = 0
+    overlaps: bool = False  # may start early, because it waits for the step before by itself
 
 
 @dataclass(frozen=True)
@@ -131,11 +132,17 @@ class Team(NamedTuple):
         size = next_power_of_2(size) if size <= WARP else min(ceil_div(size, WARP) * WARP, largest)
         return cls(size, next_power_of_2(ceil_div(packs, size)))
 
-    def step(self, kernel: str, problem: Problem, source: str = "x") -> Step:
-        per_block = _TEAM_BLOCK_THREADS // self.size if self.size <= WARP else 1
-        arguments = (source, "out", problem.rows, problem.width, problem.stride)
-        blocks, threads = ceil_div(problem.rows, per_block), (self.size, per_block)
-        return Step(problem.kernel(kernel, self.packs), blocks, threads, arguments)
+    def step(self, kernel: str, problem: Problem) -> Step:
+        arguments = ("x", "out", problem.rows, problem.width, problem.stride)
+        return Step(
+            problem.kernel(kernel, self.packs), *team_grid(problem.rows, self.size), arguments
+        )
+
+
+def team_grid(rows: int, size: int) -> tuple[int, tuple[int, int]]:
+    """The blocks, and the threads of each, for a team of this size to every row."""
+    per_block = _TEAM_BLOCK_THREADS // size if size <= WARP else 1
+    return ceil_div(rows, per_block), (size, per_block)
 
 
 def chunks(kernel: str, problem: Problem, cut: Chunking, threads: int, *operands: str) -> Step:

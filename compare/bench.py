@@ -14,6 +14,7 @@ from . import verification
 from .attempt import Job
 from .bench_result import BenchReport, BenchResult, enter_times
 from .errors import BadInput
+from .exceptions import NO_ROOM, is_out_of_memory
 from .findings import Verdict
 from .peers import TORCH
 from .request import MAX_TIMED, MAX_TRACED, Request, require_within
@@ -124,8 +125,10 @@ def _measure(
         right = {job: result for job, result in results.items() if result.status == "pass"}
         if right and report.ceiling:
             _time(request, options, right, report.ceiling)
-    except torch.OutOfMemoryError:
-        too_large = Verdict(stopped="unavailable", reason="it does not fit in the GPU's memory")
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        too_large = Verdict(stopped="unavailable", reason=NO_ROOM)
         results = {job: BenchResult.of(job, too_large) for job in jobs}
     if report.ceiling:
         torch.cuda.empty_cache()  # a worker may need the room

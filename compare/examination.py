@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ..reference import fills
-from ..reference.cases import Case
+from ..reference.cases import Case, format_shape
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
 from . import gpu_probes, reproduce, sanitizer
 from .attempt import Job, Outcome, attempt
 from .diagnosis import Run, diagnose
+from .exceptions import NO_ROOM, is_out_of_memory
 from .findings import Fault, Status, Verdict
 from .implementations import Implementation
 from .request import Request
@@ -116,6 +117,12 @@ class Examination:
             return self.request.run([self.implementation], function, job)
         except WorkerLost as lost:
             return Outcome.of(lost.verdict)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            return Outcome(
+                stopped="unavailable", reason=f"{format_shape(job.case.shape)}: {NO_ROOM}"
+            )
 
     def _record(self, job: Job, outcome: Outcome) -> None:
         # Only the fact that there was an output is kept, since the outputs would add up.

@@ -6,12 +6,16 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+import torch
+
 from .. import simulator
 from ..bindings.errors import CompileError, Unavailable
 from .findings import Fault, Verdict
 
 # Above this width, a kernel may refuse a row, or be too much for a compiler, and not be wrong.
 VERY_WIDE = 1024
+
+NO_ROOM = "it does not fit in the GPU's memory"
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _NOT_THE_USERS = [
@@ -26,12 +30,22 @@ _GPU_FAULTS = {
 }
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """The driver reports it too, as when another process has left no room to load a kernel."""
+    words = re.search("CUDA.*out.of.memory", str(error), re.IGNORECASE)
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(words)
+    )
+
+
 def interpret(error: BaseException, row_width: int = 0) -> Verdict:
     if isinstance(error, simulator.Fault):
         inspect = "the condition that it tests" if error.kind == "wrong-result" else None
         return Verdict([Fault.from_simulator(error, inspect)])
     if isinstance(error, Unavailable | simulator.UnsupportedPtx):
         return Verdict(stopped="unavailable", reason=str(error))
+    if is_out_of_memory(error):
+        return Verdict(stopped="unavailable", reason=NO_ROOM)
     if isinstance(error, simulator.TooSlow):
         return Verdict(stopped="unavailable", reason=str(error), skipped=True)
     if isinstance(error, RuntimeError) and re.search("CUDA|launch", str(error)):
@@ -50,6 +64,20 @@ def interpret(error: BaseException, row_width: int = 0) -> Verdict:
 def _is_users(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename).resolve()
     return path.is_file() and not any(map(path.is_relative_to, _NOT_THE_USERS))
+
+
+def innermost_line(stack: str) -> str | None:
+    """In a stack that faulthandler wrote: the user's line if there is one, else the innermost."""
+    frames = [
+        traceback.FrameSummary(_unescape(file), int(line), "")
+        for file, line in re.findall(r'File "(.*)", line (\d+)', stack)
+    ]
+    chosen = [*filter(_is_users, frames), *frames]
+    return f"{Path(chosen[0].filename).name}:{chosen[0].lineno}" if chosen else None
+
+
+def _unescape(path: str) -> str:
+    return re.sub(r"\\(?:x(..)|u(....))", lambda found: chr(int(found[1] or found[2], 16)), path)
 
 
 def _is_refusal(error: BaseException) -> bool:

@@ -61,26 +61,23 @@ def probe_large(job: Job) -> Outcome:
     """The input repeats a short period, so the reference is needed for that period only."""
     device, period = job.target.device, replace(job, case=Case((_PERIOD, *job.case.shape[1:])))
     repeats, expected = job.case.shape[0] // _PERIOD, period.expectation()
-    try:
-        inputs = [allocate(job.case, i, job.dtype, device) for i in range(len(job.op.tensors))]
-        for placed, array in zip(inputs, period.inputs(), strict=True):
-            placed.tensor.view(repeats, -1).copy_(to_torch(array).view(1, -1).to(device))
-        trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target)
-        outcome = Outcome.of(trial)
-        if trial.output is None:
-            return outcome
-        exact, bound = (
-            torch.from_numpy(array).view(1, -1).to(device)
-            for array in (expected.values, expected.bound)
-        )
-        periods, step = trial.output.reshape(repeats, -1), max(2**26 // exact.numel(), 1)
-        for first in range(0, repeats, step):
-            wrong = ~((periods[first : first + step].double() - exact).abs() <= bound)
-            if wrong.any():
-                element = first * exact.numel() + int(wrong.view(torch.uint8).argmax())
-                message = f"out[{element}] is the first element that is wrong or unwritten"
-                outcome.faults.append(Fault("wrong-result", message, "out", element))
-                break
+    inputs = [allocate(job.case, i, job.dtype, device) for i in range(len(job.op.tensors))]
+    for placed, array in zip(inputs, period.inputs(), strict=True):
+        placed.tensor.view(repeats, -1).copy_(to_torch(array).view(1, -1).to(device))
+    trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target)
+    outcome = Outcome.of(trial)
+    if trial.output is None:
         return outcome
-    except torch.OutOfMemoryError:
-        return Outcome(stopped="unavailable", reason="2^31 elements do not fit in the GPU's memory")
+    exact, bound = (
+        torch.from_numpy(array).view(1, -1).to(device)
+        for array in (expected.values, expected.bound)
+    )
+    periods, step = trial.output.reshape(repeats, -1), max(2**26 // exact.numel(), 1)
+    for first in range(0, repeats, step):
+        wrong = ~((periods[first : first + step].double() - exact).abs() <= bound)
+        if wrong.any():
+            element = first * exact.numel() + int(wrong.view(torch.uint8).argmax())
+            message = f"out[{element}] is the first element that is wrong or unwritten"
+            outcome.faults.append(Fault("wrong-result", message, "out", element))
+            break
+    return outcome

@@ -63,7 +63,7 @@ def run_trial(
             with allocations if implementation.can_be_guarded else nullcontext():
                 output = function(*(p.tensor for p in inputs), *(scalars or op.scalars.values()))
         trial = Trial(faults=_memory_faults(op, inputs, originals, allocations.made, output))
-    except (LimitExceeded, torch.OutOfMemoryError):
+    except LimitExceeded:
         raise
     except (Exception, SystemExit) as error:  # whatever one raises, the others still run
         trial = Trial(**vars(interpret(error, width)))

@@ -6,22 +6,26 @@ takes a moment rather than seconds. This isolates faults; it is no security sand
 
 import contextlib
 import ctypes
+import faulthandler
 import gc
 import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 
+from .exceptions import innermost_line
 from .findings import Fault, Verdict
 
 Result = TypeVar("Result")
 
 DEFAULT_TIMEOUT = 60.0
 _START_TIMEOUT = 300.0  # importing torch from a slow disk is not the user's hang
+_STACK_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
 _STDERR = 2
 
@@ -44,6 +48,8 @@ class Worker:
         self.timeout = timeout
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._calls: Connection | None = None
+        self._pid = 0
+        self._stacks: IO[bytes] | None = None
 
     def __enter__(self) -> "Worker":
         return self
@@ -55,7 +61,9 @@ class Worker:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             control.close()
-        self._server = self._calls = None
+        if self._stacks:
+            self._stacks.close()
+        self._server = self._calls = self._stacks = None
 
     def call(self, function: Callable[..., Result], *arguments: object) -> Result:
         """`function(*arguments)` in the worker. Raises WorkerLost if it dies or takes too long."""
@@ -63,9 +71,11 @@ class Worker:
         try:
             calls.send((function, arguments))
             if not calls.poll(self.timeout):
+                source = self._where()
                 self._stop()
-                message = f"it was still running after {self.timeout:g} s (see --timeout)"
-                raise WorkerLost(Verdict([Fault("timeout", message)]))
+                place = f", at {source}" if source else ""
+                message = f"it was still running after {self.timeout:g} s{place} (see --timeout)"
+                raise WorkerLost(Verdict([Fault("timeout", message, source=source)]))
             value, error, can_continue = calls.recv()
         except (EOFError, ConnectionError):
             reason = f"the process running it {self._stop()}"
@@ -81,6 +91,17 @@ class Worker:
         if self._calls:
             self._stop()
 
+    def _where(self) -> str | None:
+        """The line that the worker is stuck at, from the stack that a signal makes it write."""
+        assert self._stacks is not None
+        self._stacks.truncate(0)
+        self._stacks.seek(0)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGUSR1)
+        time.sleep(_STACK_SECONDS)
+        self._stacks.seek(0)
+        return innermost_line(self._stacks.read().decode(errors="replace"))
+
     def _start(self) -> Connection:
         if self._server is None:
             control, theirs = socket.socketpair()
@@ -94,12 +115,13 @@ class Worker:
                 )
             self._server = process, control
         ours, theirs = socket.socketpair()
+        self._stacks = self._stacks or os.fdopen(os.memfd_create("stacks"), "w+b", buffering=0)
         with theirs:
-            socket.send_fds(self._server[1], [b"+"], [theirs.fileno()])
+            socket.send_fds(self._server[1], [b"+"], [theirs.fileno(), self._stacks.fileno()])
         calls = Connection(ours.detach())
         if not calls.poll(_START_TIMEOUT):
             raise RuntimeError("the worker process did not start")
-        calls.recv()
+        self._pid = calls.recv()
         return calls
 
     def _stop(self) -> str:
@@ -124,12 +146,14 @@ def _serve(control: socket.socket) -> NoReturn:
     from . import check  # noqa: F401
 
     collect_garbage_rarely()
-    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+    while descriptors := socket.recv_fds(control, 1, 2)[1]:
         child = os.fork()
         if child == 0:
             control.close()
+            faulthandler.register(signal.SIGUSR1, descriptors[1], all_threads=False)
             _work(Connection(descriptors[0]))
-        os.close(descriptors[0])
+        for descriptor in descriptors:
+            os.close(descriptor)
         if not control.recv(1):
             break
         os.kill(child, signal.SIGKILL)
@@ -141,7 +165,7 @@ def _serve(control: socket.socket) -> NoReturn:
 def _work(calls: Connection) -> NoReturn:
     try:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        calls.send("ready")
+        calls.send(os.getpid())
         while True:
             function, arguments = calls.recv()
             reply: tuple[Any, Exception | None]

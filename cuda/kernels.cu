@@ -8,6 +8,7 @@
 #include "board.cuh"
 #include "elementwise.cuh"
 #include "normalizer.cuh"
+#include "overlap.cuh"
 #include "reduce.cuh"
 #include "rows.cuh"
 #include "weights.cuh"
@@ -109,14 +110,27 @@ __global__ void row_sum_team(const T* x, float* out, int64 rows, int width, int6
     if (row < rows && threadIdx.x == 0) out[row] = sum;
 }
 
-// Several blocks per row, so that even a few wide rows fill the GPU. Serves the rest. row_sum_team
-// then adds up each row's partial sums; atomics would save that launch, but vary from run to run.
+// Several blocks per row, so that even a few wide rows fill the GPU. Serves the rest.
+// First, each block adds up its chunk...
 template <typename T>
 __global__ void row_sum_chunks(const T* x, float* partials, int64 width, int64 stride,
                                int chunk_width, int chunks) {
+    let_next_kernel_start();
     const Chunk chunk(width, chunk_width, chunks);
     const float sum = sum_across_team<4>(x + chunk.row * stride + chunk.column, chunk.length);
     if (threadIdx.x == 0) partials[blockIdx.x] = sum;
+}
+
+// ...then a team adds up each row's partial sums. Atomics would save this launch, but would make
+// the result vary from run to run.
+__global__ void row_sum_partials(const float* partials, float* out, int64 rows, int chunks) {
+    const int64 row = team_index();
+    await_previous_kernel();
+    if (row >= rows) return;  // a team here is at least a warp
+    float sum = 0.0f;
+    for (int i = threadIdx.x; i < chunks; i += blockDim.x) sum += partials[row * chunks + i];
+    sum = team_reduce<Sum>(sum);
+    if (threadIdx.x == 0) out[row] = sum;
 }
 
 // -------------------------------------------------------------------------------------- softmax

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 import torch
+from filelock import FileLock
 
 from abreast.compare.cli import main
 from abreast.compare.target import choose_target
@@ -43,6 +44,14 @@ def sim():
 @pytest.fixture
 def gpu():
     return choose_target("cuda")
+
+
+@pytest.fixture
+def much_gpu_memory(tmp_path_factory):
+    """Parallel workers take turns at the tests that need tens of gigabytes, and give them back."""
+    with FileLock(tmp_path_factory.getbasetemp().parent / "gpu-memory.lock"):
+        yield
+        torch.cuda.empty_cache()
 
 
 @pytest.fixture

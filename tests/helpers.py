@@ -33,7 +33,7 @@ def request_for(op, implementations, target, shapes=(), dtypes=(), **layout):
 def assert_all_pass(report):
     assert report.results
     for result in report.results:
-        assert (result.status, result.reason, result.faults) == ("pass", None, []), result.impl
+        assert (result.status, result.reason, result.faults) == ("pass", None, []), result
         assert result.passed == result.cases > 0
     for pair in report.agreement:
         assert pair.agreed == pair.cases > 0, pair

@@ -34,9 +34,9 @@ def test_two_first_uses_build_once_and_the_result_imports(nvcc, tmp_path, monkey
 
     x = torch.ones(4)
     with pytest.raises(ValueError, match="current GPU"):
-        first.prepare("relu_plain<float>", 1, 4, 1, 0)((x, x, 4))
+        first.prepare("relu_plain<float>", 1, 4, 1, 0, False)((x, x, 4))
     with pytest.raises(TypeError, match="wrong number of arguments"):
-        first.prepare("relu_plain<float>", 1, 4, 1, 0)((x,))
+        first.prepare("relu_plain<float>", 1, 4, 1, 0, False)((x,))
 
 
 def copy_without_builds(folder, tmp_path):

@@ -58,7 +58,7 @@ def test_cuda_means_the_extension_and_checks_its_launches(gpu):
     assert cuda_runners.gpu_runner("cuda", gpu.gpu_index).notice is None
     x = torch.ones(4, device=gpu.device)
     with pytest.raises(RuntimeError, match="relu_plain<float> failed to launch: invalid"):
-        extension.load(gpu.arch).prepare("relu_plain<float>", 1, 2048, 1, 0)((x, x, 4))
+        extension.load(gpu.arch).prepare("relu_plain<float>", 1, 2048, 1, 0, False)((x, x, 4))
     assert abreast.relu(x, backend="cuda").sum() == 4
 
 
@@ -129,8 +129,7 @@ def test_partners_that_cannot_all_run_at_once_still_finish(backend, monkeypatch)
     assert torch.equal(abreast.softmax(x, backend=backend), out)
 
 
-def test_more_than_2_to_the_31_elements(gpu, unmet):
-    """All in one test, so that parallel workers do not each take this much memory."""
+def test_more_than_2_to_the_31_elements(gpu, unmet, much_gpu_memory):
     if torch.cuda.mem_get_info()[0] < 24 * 2**30:
         unmet("needs 24 GiB of free GPU memory")
     count = 2**31 + 2**20 + 7

@@ -25,7 +25,8 @@ def strategy(op, backend, dtype, width, monkeypatch):
     if chosen.runtime != "triton":
         planner = getattr(backends.op_bindings(op), chosen.version)
         steps = planner(Problem(dtype, 3, width, width, 132)).steps
-        return [(step.kernel.partition("<")[0], step.threads[0] > WARP) for step in steps[:1]]
+        name = steps[0].kernel.partition("<")[0]
+        return [(name, name.endswith("team") and steps[0].threads[0] > WARP)]
     import triton
 
     names = []

@@ -83,7 +83,7 @@ def test_an_error_shows_the_users_line(source, reason, check_file):
         ("os.kill(os.getpid(), 11)", "error", "crashed with SIGSEGV"),
         ("os._exit(3)", "error", "exited with code 3"),
         ("sys.exit(0)", "error", "sys.exit(0)"),
-        ("time.sleep(600)", "fail", "still running after 8 s"),
+        ("time.sleep(600)", "fail", "still running after 8 s, at mine.py:5"),
     ],
 )
 def test_one_accident_costs_one_case(accident, status, words, check_file):
@@ -240,6 +240,19 @@ def test_new_overwrites_nothing(op, cli, tmp_path):
     assert "mine.cu: it exists" in err
 
 
+@pytest.mark.parametrize(
+    "where", ["abreast.compare.attempt.place", "abreast.bindings.dispatch.call"]
+)
+def test_running_out_of_gpu_memory_is_nobodys_fault(where, cli, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("CUDA error: out of memory")
+
+    monkeypatch.setattr(where, refuse)
+    code, out, _ = cli("check", "relu", "--shape", "5", "--device", "sim")
+    assert code == 3
+    assert "does not fit in the GPU's memory" in out
+
+
 def test_assert_correct(target):
     options = {"device": "sim" if target.is_simulated else "cuda", "dtypes": [torch.float32]}
     assert_correct("relu", lambda x: abreast.relu(x, backend="cuda"), **options)
@@ -315,7 +328,7 @@ class TestOnTheGpu:
         _, result = check_file("relu", source, device="cuda")
         assert (kinds(result), result["reason"]) == ([] if waits else ["wrong-stream"], None)
 
-    def test_large(self, check_file):
+    def test_large(self, check_file, much_gpu_memory):
         narrow = cuda_relu(f"int i = blockIdx.x * 256 + threadIdx.x; {STORE}")
         words = ("--shape", "257", "--large")
         assert kinds(check_file("relu", narrow, *words, device="cuda")[1]) == ["index-overflow"]

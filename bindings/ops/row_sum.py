@@ -2,9 +2,8 @@ from typing import Any
 
 import torch
 
-from ...reference.dtypes import FLOAT32
 from ...reference.row_sum import OPERATION
-from ...triton_impl.sizes import Chunking
+from ...triton_impl.sizes import Chunking, ceil_div
 from .. import plan
 from ..dispatch import call
 from ..plan import Plan, Problem, Step, Team
@@ -32,6 +31,7 @@ KERNELS = [
     *plan.for_each_dtype("row_sum_staged"),
     *(kernel for packs in (1, 2, 4) for kernel in plan.for_each_dtype("row_sum_team", packs)),
     *plan.for_each_dtype("row_sum_chunks"),
+    "row_sum_partials",
 ]
 
 plain = plan.block_per_row("row_sum_plain")
@@ -49,16 +49,15 @@ def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("row_sum_staged", problem))
     if problem.row_bytes <= TEAM_MAX_BYTES:
-        return plan.single(_teams(problem, packs, "x"))
+        team = Team.of(problem, packs, largest=1024)
+        in_rounds = team._replace(packs=min(team.packs, 4))
+        return plan.single(in_rounds.step("row_sum_team", problem))
+
     cut = Chunking.of(problem.width, CHUNK_BYTES // problem.dtype.itemsize)
     first = plan.chunks(
         problem.kernel("row_sum_chunks"), problem, cut, CHUNK_THREADS, "x", "scratch"
     )
-    partials = Problem(FLOAT32, problem.rows, cut.per_row, cut.per_row, problem.multiprocessors)
-    return Plan((first, _teams(partials, packs, "scratch")), scratch_floats=first.blocks)
-
-
-def _teams(problem: Problem, packs: int | None, source: str) -> Step:
-    team = Team.of(problem, packs, largest=1024)
-    in_one_round = min(team.packs, 4)
-    return team._replace(packs=in_one_round).step("row_sum_team", problem, source)
+    grid = plan.team_grid(problem.rows, min(plan.WARP * ceil_div(cut.per_row, 64), 1024))
+    arguments = ("scratch", "out", problem.rows, cut.per_row)
+    second = Step("row_sum_partials", *grid, arguments, overlaps=True)
+    return Plan((first, second), scratch_floats=first.blocks)

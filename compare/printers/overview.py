@@ -5,7 +5,7 @@ from ..overview import CompareReport
 from . import bench, check, mapping
 from .layout import Section, grouped, microseconds
 
-_MOST_RUNS = 10
+_MOST_RUNS = 8
 
 
 def sections(report: CompareReport, simulated: bool) -> list[Section]:

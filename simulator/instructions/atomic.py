@@ -83,6 +83,13 @@ def no_effect(d: Decoder) -> Action:
     return lambda state: None
 
 
+@defines("griddepcontrol")
+def order_launches(d: Decoder) -> Action:
+    """A launch here starts only once the one before has finished."""
+    d.require("launch_dependents", "wait")
+    return lambda state: None
+
+
 @defines("createpolicy")
 def create_policy(d: Decoder) -> Action:
     d.ignore("fractional", *(f"L2::evict_{when}" for when in ("first", "last", "normal")))
