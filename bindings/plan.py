@@ -19,7 +19,7 @@ STAGED_MAX_BYTES = 256  # a wider row is worth a team
 _STAGED_BYTES = 4 * 1024
 _TEAM_BLOCK_THREADS = 128
 # Blocks start at a limited rate, so one that moves less than this cannot keep up with memory.
-_BLOCK_MIN_BYTES = 1900
+_BLOCK_MIN_BYTES = 3 * 1024
 _LIGHT_TEAM_MAX_BYTES = 8 * 1024  # up to here, 2 packs to a thread beat 4 by a percent or so
 
 
@@ -120,12 +120,14 @@ class Team(NamedTuple):
     packs: int  # the power of two that each must take to cover the row
 
     @classmethod
-    def of(cls, problem: Problem, packs_per_thread: int | None, largest: int) -> "Team":
+    def of(
+        cls, problem: Problem, packs_per_thread: int | None, largest: int, passes: int
+    ) -> "Team":
+        """`passes` is 1 if the row is only read, and 2 if it is written too."""
+        if passes * problem.row_bytes <= _BLOCK_MIN_BYTES:
+            largest = WARP  # so that several rows share a block
         packs = problem.width // problem.pack_size
-        is_light = (
-            packs <= 2 * WARP or _BLOCK_MIN_BYTES < problem.row_bytes <= _LIGHT_TEAM_MAX_BYTES
-        )
-        each = packs_per_thread or (2 if is_light else 4)
+        each = packs_per_thread or (2 if problem.row_bytes <= _LIGHT_TEAM_MAX_BYTES else 4)
         size = max(ceil_div(packs, each), min(packs, 2))  # two threads use a whole sector
         if problem.has_edges:  # each needs a thread
             size = max(size, min(problem.width, 2 * problem.pack_size - 2))
@@ -151,6 +153,6 @@ def chunks(kernel: str, problem: Problem, cut: Chunking, threads: int, *operands
     return Step(kernel, problem.rows * cut.per_row, (threads, 1), (*operands, *sizes))
 
 
-def narrow_switch_widths(itemsize: int) -> tuple[int, int]:
+def narrow_switch_widths(itemsize: int, passes: int) -> tuple[int, int]:
     """The widest row that is staged, and the widest that one warp takes."""
-    return STAGED_MAX_BYTES // itemsize, _BLOCK_MIN_BYTES // itemsize
+    return STAGED_MAX_BYTES // itemsize, _BLOCK_MIN_BYTES // passes // itemsize

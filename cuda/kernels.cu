@@ -127,8 +127,15 @@ __global__ void row_sum_partials(const float* partials, float* out, int64 rows, 
     const int64 row = team_index();
     await_previous_kernel();
     if (row >= rows) return;  // a team here is at least a warp
+    partials += row * chunks;
     float sum = 0.0f;
-    for (int i = threadIdx.x; i < chunks; i += blockDim.x) sum += partials[row * chunks + i];
+#pragma unroll 1
+    for (int first = threadIdx.x; first < chunks; first += 4 * blockDim.x) {
+        // Four loads at once: this kernel is all latency.
+        const auto at = [&](int i) { return i < chunks ? partials[i] : 0.0f; };
+        const int step = blockDim.x;
+        sum += (at(first) + at(first + step)) + (at(first + 2 * step) + at(first + 3 * step));
+    }
     sum = team_reduce<Sum>(sum);
     if (threadIdx.x == 0) out[row] = sum;
 }

@@ -9,12 +9,14 @@ template <typename T, int kPacks>
 struct Share {
     Pack<T> packs[kPacks];
 
+    // Last pack first. Otherwise, to save a register, the compiler uses the first pack, and so
+    // waits for it, before it has issued the last load.
     template <typename Visit>
     __device__ void for_each(Visit visit) const {
 #pragma unroll
-        for (const Pack<T>& pack : packs) {
+        for (int p = kPacks - 1; p >= 0; --p) {
 #pragma unroll
-            for (int i = 0; i < kPackSize<T>; ++i) visit(pack[i]);
+            for (int i = 0; i < kPackSize<T>; ++i) visit(packs[p][i]);
         }
     }
 

@@ -16,7 +16,7 @@ from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
 
 ROW_OPS = [name for name, op in OPERATIONS.items() if op.on_rows]
-WIDTHS = sorted({*range(1, 1100), *(2**k + d for k in range(10, 23) for d in range(-9, 10))})
+WIDTHS = sorted({*range(1, 2100), *(2**k + d for k in range(10, 23) for d in range(-9, 10))})
 
 
 def strategy(op, backend, dtype, width, monkeypatch):

@@ -138,7 +138,7 @@ def tuned(
             x, out, height, width, stride, rows, columns, strips, num_warps=warps
         )
     elif width * itemsize <= TILE_MAX_BYTES:
-        rows, block, warps = choose_tile(width, itemsize, rows, warps)
+        rows, block, warps = choose_tile(width, itemsize, 1, rows, warps)
         row_sum_tile[(ceil_div(height, rows),)](
             x, out, height, width, stride, rows, block, vector, ragged, num_warps=warps
         )

@@ -72,10 +72,19 @@ class Tile(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def choose_tile(width: int, itemsize: int, rows: int | None, warps: int | None) -> Tile:
-    """About 64 bytes per thread: several narrow rows on two warps, or a wide row on up to eight."""
+def choose_tile(
+    width: int, itemsize: int, passes: int, rows: int | None, warps: int | None
+) -> Tile:
+    """About 64 bytes per thread: several narrow rows on two warps, or a wide row on up to eight.
+
+    `passes` is 1 if the rows are only read, and 2 if they are written too.
+    """
     vector = vector_size(itemsize)
     block = next_power_of_2(max(width // vector, 1)) * vector
+    if block == 64 * vector and not warps:
+        # Triton would split each row between two warps, at a vector per thread, and spend more on
+        # joining the halves than on reading them. Programs start too slowly to move under 4 KiB.
+        return Tile(rows or 4 // passes, block, 1)
     elements_per_warp = 32 * 64 // itemsize
     warps = warps or min(max(block // elements_per_warp, 2), 8)
     return Tile(rows or max(warps * elements_per_warp // block, 1), block, warps)
@@ -94,6 +103,6 @@ class Striping(NamedTuple):
 def choose_strips(width: int, per_thread: int, rows: int | None, warps: int | None) -> Striping:
     """Up to six strips, and enough rows that each thread has `per_thread` elements."""
     columns = max(next_power_of_2(ceil_div(width, 6)), min(next_power_of_2(width), 4))
-    strips, warps = ceil_div(width, columns), warps or 4
+    strips, warps = ceil_div(width, columns), warps or 8
     fitting = 32 * warps // columns * next_power_of_2(ceil_div(per_thread, strips))
     return Striping(rows or fitting, columns, strips, warps)

@@ -150,7 +150,7 @@ def tuned(
             x, out, height, width, stride, rows, columns, strips, num_warps=warps
         )
     elif width <= TILE_MAX_WIDTH:
-        rows, block, warps = choose_tile(width, itemsize, rows, warps)
+        rows, block, warps = choose_tile(width, itemsize, 2, rows, warps)
         sizes = (height, width, gap // gap_unit, gap_unit, rows, block, vector, ragged)
         softmax_tile[(ceil_div(height, rows),)](x, out, *sizes, num_warps=warps)
     else:

@@ -41,7 +41,7 @@ def switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
     """For each version, the widest row of each strategy but the last."""
     return {
         "plain": (),
-        "tuned": (*plan.narrow_switch_widths(itemsize), TEAM_MAX_BYTES // itemsize),
+        "tuned": (*plan.narrow_switch_widths(itemsize, passes=1), TEAM_MAX_BYTES // itemsize),
     }
 
 
@@ -49,7 +49,7 @@ def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("row_sum_staged", problem))
     if problem.row_bytes <= TEAM_MAX_BYTES:
-        team = Team.of(problem, packs, largest=1024)
+        team = Team.of(problem, packs, largest=1024, passes=1)
         in_rounds = team._replace(packs=min(team.packs, 4))
         return plan.single(in_rounds.step("row_sum_team", problem))
 
@@ -57,7 +57,7 @@ def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
     first = plan.chunks(
         problem.kernel("row_sum_chunks"), problem, cut, CHUNK_THREADS, "x", "scratch"
     )
-    grid = plan.team_grid(problem.rows, min(plan.WARP * ceil_div(cut.per_row, 64), 1024))
+    grid = plan.team_grid(problem.rows, min(plan.WARP * ceil_div(cut.per_row, 4 * plan.WARP), 1024))
     arguments = ("scratch", "out", problem.rows, cut.per_row)
     second = Step("row_sum_partials", *grid, arguments, overlaps=True)
     return Plan((first, second), scratch_floats=first.blocks)

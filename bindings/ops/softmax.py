@@ -46,14 +46,15 @@ plain = plan.block_per_row("softmax_plain")
 
 def switch_widths(itemsize: int) -> dict[str, tuple[int, ...]]:
     """For each version, the widest row of each strategy that does not depend on the GPU's size."""
-    return {"plain": (), "tuned": (*plan.narrow_switch_widths(itemsize), TEAM_MAX_WIDTH)}
+    return {"plain": (), "tuned": (*plan.narrow_switch_widths(itemsize, passes=2), TEAM_MAX_WIDTH)}
 
 
 def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
     if plan.suits_staging(problem):
         return plan.single(plan.staged("softmax_staged", problem))
     if problem.width <= TEAM_MAX_WIDTH:
-        return plan.single(Team.of(problem, packs, largest=512).step("softmax_team", problem))
+        team = Team.of(problem, packs, largest=512, passes=2)
+        return plan.single(team.step("softmax_team", problem))
 
     cut = Chunking.of(problem.width, PARTNER_THREADS * PARTNER_ELEMENTS)
     if cut.can_be_partners(problem.multiprocessors):

@@ -12,7 +12,7 @@ from .layout import Section, describe_input, grouped, microseconds, unique
 NEEDS_GPU = "Times, and torch beside them, need a GPU."
 TOO_CLOSE = "too close to call"
 
-_TIME_HEADERS = ["cold", "GB/s", "ceiling", "vs torch", "warm", "host"]
+_TIME_HEADERS = ["cold", "GB/s", "share", "vs torch", "warm", "host"]
 _COST_HEADERS = ["bytes loaded", "stored", "sectors", "instructions", "barriers"]
 _METHODS = {"graph": "in CUDA graphs", "cupti": "by CUPTI"}
 
@@ -100,7 +100,7 @@ def _means(results: list[BenchResult]) -> list[str]:
         for group in grouped(results, lambda r: r.impl)
         if all(r.share for r in group)
     ]
-    return [f"Geometric mean of the ceiling's share: {', '.join(means)}."] if means else []
+    return [f"Geometric mean of the shares: {', '.join(means)}."] if means else []
 
 
 def _configs(results: list[BenchResult]) -> list[str]:
@@ -120,8 +120,8 @@ def _legend(report: BenchReport) -> list[str]:
     if methods:
         lines += [
             f"Cold and warm L2: device time, {methods}. Host: Python's time.",
-            f"The ceiling is {report.ceiling.copy:.0f} GB/s for a copy, "
-            f"and {report.ceiling.read:.0f} for reading only.",
+            f"Share: of the ceiling, which is {report.ceiling.copy:.0f} GB/s to copy "
+            f"and {report.ceiling.read:.0f} to read.",
         ]
     return lines
 
