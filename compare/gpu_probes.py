@@ -27,6 +27,9 @@ def probe_stream(job: Job) -> Outcome:
     late = [allocate(job.case, position, job.dtype, device) for position in range(len(ready))]
     try:
         with job.target.running():
+            # Placing gapped rows goes through a temporary, whose memory `late` may now have. The
+            # other stream must not fill that while the default stream is still reading it.
+            torch.cuda.synchronize()
             function = job.implementation.bind(job.op, job.target)
             with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
                 # The first round only fills the allocator, whose cudaMalloc would synchronise.

@@ -61,7 +61,8 @@ def test_other_environments_get_a_warning(diff):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_published_results_open_in_any_encoding(encoding, cli, tmp_path):
-    for path in sorted((CHECKOUT / "docs" / "results").glob("*.json")):
+    oldest = CHECKOUT / "tests" / "bench_without_intervals.json"
+    for path in [oldest, *(CHECKOUT / "docs" / "results").glob("*.json")]:
         (tmp_path / "copy").write_text(path.read_text(), encoding, newline="\r\n")
         code, out, err = cli("diff", path, tmp_path / "copy")
         assert (code, err) == (0, "")

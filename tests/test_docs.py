@@ -1,6 +1,7 @@
 """The manual's examples run, and print what it says they print."""
 
 import re
+import runpy
 import shlex
 
 import pytest
@@ -37,3 +38,10 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!http)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_published_figures_are_those_of_the_result_files():
+    publish = runpy.run_path(str(CHECKOUT / "docs" / "results" / "publish.py"))
+    for page in publish["PAGES"]:
+        assert "<!-- means -->" in page.read_text()
+        assert publish["refreshed"](page) == page.read_text()

@@ -1,0 +1,103 @@
+"""Rewrites the manual's figures from the result files beside this script."""
+
+import re
+import statistics
+from dataclasses import replace
+from pathlib import Path
+
+from abreast.compare import saved
+from abreast.compare.bench_result import BenchReport, BenchResult
+from abreast.compare.printers import plot
+from abreast.compare.printers.layout import grouped, unique
+from abreast.compare.timing.ceiling import Ceiling
+from abreast.reference import OPERATIONS
+from abreast.reference.cases import format_shape
+
+HERE = Path(__file__).parent
+PAGES = [HERE.parent / "performance.md", HERE.parent.parent / "README.md"]
+OURS = ("triton", "cuda")
+NOTABLE_LOSS = 1.01
+
+
+def load(name: str) -> tuple[BenchReport, dict[str, str]]:
+    document = saved.load(HERE / name)
+    results = [BenchResult(**result) for result in document["results"]]
+    where = document["environment"]
+    return BenchReport(results, Ceiling(**document["ceiling"])), where | where["versions"]
+
+
+def table(header: list[str], rows: list[list[str]], labels: int) -> str:
+    rule = ["---"] * labels + ["--:"] * (len(header) - labels)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def means(report: BenchReport) -> str:
+    ops = unique(result.op for result in report.results)
+    rows = [
+        [f"`{of_impl[0].impl}`"]
+        + [
+            f"{statistics.geometric_mean(r.share or 0 for r in of_op):.2f}"
+            for of_op in grouped(of_impl, lambda r: r.op)
+        ]
+        for of_impl in grouped(report.results, lambda r: r.impl)
+    ]
+    return table(["share of the ceiling", *(f"`{op}`" for op in ops)], rows, labels=1)
+
+
+def cases(report: BenchReport) -> str:
+    rows = []
+    for case in grouped(report.results, lambda r: (r.op, tuple(r.shape), r.dtype)):
+        best_peer = min(r.median_us or 0 for r in case if r.impl not in OURS)
+        losses = [
+            f"{r.impl} {r.median_us / best_peer - 1:.0%}"
+            for r in case
+            if r.impl in OURS and r.median_us and r.median_us > NOTABLE_LOSS * best_peer
+        ]
+        figures = [f"{r.median_us:.1f} ({r.share:.2f})" for r in case]
+        what = [f"`{case[0].op}`", format_shape(case[0].shape), case[0].dtype]
+        rows.append([*what, *figures, ", ".join(losses)])
+    impls = [f"`{impl}`" for impl in unique(result.impl for result in report.results)]
+    return table(["operation", "shape", "dtype", *impls, "behind the faster torch"], rows, labels=3)
+
+
+def machine(report: BenchReport, where: dict[str, str]) -> str:
+    assert report.ceiling
+    software = "driver {driver}, CUDA {cuda}, torch {torch} and Triton {triton}".format_map(where)
+    ceilings = f"{report.ceiling.copy:.0f} GB/s to copy and {report.ceiling.read:.0f} GB/s to read"
+    return f"On an {where['gpu']} with {software}. Its ceilings were\n{ceilings}."
+
+
+def host(report: BenchReport) -> str:
+    names = [f"`{result.impl}`" for result in report.results]
+    times = [f"{result.host_us:.1f}" for result in report.results]
+    return table(["", *names], [["\N{MICRO SIGN}s on the host", *times]], labels=1)
+
+
+def refreshed(page: Path) -> str:
+    """The page, with each part between <!-- NAME --> and <!-- end --> made anew."""
+    suite, where = load("h200.json")
+    parts = {
+        "machine": machine(suite, where),
+        "means": means(suite),
+        "cases": cases(suite),
+        "host": host(load("h200-host.json")[0]),
+    }
+    return re.sub(
+        r"<!-- (\w+) -->\n.*?<!-- end -->",
+        lambda found: f"<!-- {found[1]} -->\n{parts[found[1]]}\n<!-- end -->",
+        page.read_text("utf-8"),
+        flags=re.DOTALL,
+    )
+
+
+def main() -> None:
+    for page in PAGES:
+        page.write_text(refreshed(page), "utf-8")
+    suite, where = load("h200.json")
+    on_rows = replace(suite, results=[r for r in suite.results if OPERATIONS[r.op].on_rows])
+    picture = HERE / "h200.png"
+    picture.write_bytes(plot.draw(on_rows, f"The standard suite on an {where['gpu']}", picture))
+
+
+if __name__ == "__main__":
+    main()
