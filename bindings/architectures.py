@@ -1,14 +1,35 @@
 """The GPU generations that kernels are compiled for."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..reference.dtypes import BFLOAT16, DType
+from ..triton_impl.sizes import ceil_div
 from .errors import Unavailable
 
-# The most shared memory that one block can ask for, in KiB.
-_SHARED_KIB = {75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99}
-# What the simulator claims: those of a well-known card of each kind.
-_MULTIPROCESSORS = {75: 40, 80: 108, 86: 82, 87: 16, 89: 128, 90: 132, 100: 148, 103: 148, 120: 170}
+_REGISTERS_PER_QUARTER = 16384  # a multiprocessor has four parts, and a warp lives in one
+
+
+class _Limits(NamedTuple):
+    shared_kib: int  # the most that one block can ask for
+    warps: int  # resident on a multiprocessor
+    blocks: int  # likewise
+    multiprocessors: int  # of a well-known card of this kind, which is what the simulator claims
+
+
+_LIMITS = {
+    75: _Limits(64, 32, 16, 40),
+    80: _Limits(163, 64, 32, 108),
+    86: _Limits(99, 48, 16, 82),
+    87: _Limits(163, 48, 16, 16),
+    89: _Limits(99, 48, 24, 128),
+    90: _Limits(227, 64, 32, 132),
+    100: _Limits(227, 64, 32, 148),
+    103: _Limits(227, 64, 32, 148),
+    110: _Limits(227, 48, 24, 20),
+    120: _Limits(99, 48, 24, 170),
+    121: _Limits(99, 48, 24, 48),
+}
 
 
 @dataclass(frozen=True)
@@ -20,29 +41,43 @@ class Architecture:
         return f"sm_{self.capability}"
 
     @property
+    def _limits(self) -> _Limits:
+        """A card that is not listed is taken to have the least of any."""
+        return _LIMITS.get(self.capability, _LIMITS[75])
+
+    @property
     def max_shared_bytes(self) -> int:
-        return 1024 * _SHARED_KIB.get(self.capability, min(_SHARED_KIB.values()))
+        return 1024 * self._limits.shared_kib
 
     @property
     def multiprocessors(self) -> int:
-        return _MULTIPROCESSORS.get(self.capability, _MULTIPROCESSORS[90])
+        return self._limits.multiprocessors
+
+    def occupancy(self, threads: int, registers: int, shared_bytes: int) -> float:
+        """The share of a multiprocessor's warps that blocks like this can keep resident."""
+        warps, reserved = ceil_div(threads, 32), 1024 if self.capability >= 80 else 0
+        by_registers = 4 * (_REGISTERS_PER_QUARTER // (32 * 8 * ceil_div(max(registers, 1), 8)))
+        shared = 128 * ceil_div(shared_bytes + reserved, 128) or 1
+        by_shared = (self.max_shared_bytes + reserved) // shared
+        blocks = min(min(self._limits.warps, by_registers) // warps, by_shared, self._limits.blocks)
+        return blocks * warps / self._limits.warps
 
     def supports(self, dtype: DType) -> bool:
         return dtype != BFLOAT16 or self.capability >= 80
 
     def require(self, dtype: DType) -> None:
-        if self.capability < min(_SHARED_KIB):
+        if self.capability < min(_LIMITS):
             raise Unavailable(f"this GPU is {self.name}, and abreast needs sm_75 or newer")
         if not self.supports(dtype):
             raise Unavailable(f"{self.name} has no {dtype}", "use float16, or sm_80 or newer")
 
 
-ARCHITECTURES = {arch.name: arch for arch in map(Architecture, _SHARED_KIB)}
+ARCHITECTURES = {arch.name: arch for arch in map(Architecture, _LIMITS)}
 DEFAULT_ARCHITECTURE = ARCHITECTURES["sm_90"]
 
 
 def parse_architecture(text: str) -> Architecture:
-    name = "sm_" + text.lower().removeprefix("sm").removeprefix("_").replace(".", "")
+    name = "sm_" + text.lower().removeprefix("sm").removeprefix("_").replace(".", "").rstrip("af")
     if name not in ARCHITECTURES:
         raise ValueError(f"unknown architecture '{text}': choose from {', '.join(ARCHITECTURES)}")
     return ARCHITECTURES[name]

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import gpu, simulation
+from . import artifacts, gpu, simulation
 from .architectures import Architecture
 from .launch import Launch, as_dim3, encode_argument
 from .nvrtc import Source, compile_kernel
@@ -65,14 +65,18 @@ def describe_launch(
     values: Sequence[object],
     arch: Architecture,
 ) -> Launch:
-    kernel = compile_kernel(source, name, arch).kernel
+    compiled = compile_kernel(source, name, arch)
+    kernel = compiled.kernel
     names = _parameter_names(source, name, len(kernel.parameters))
     if len(values) != len(names):
         raise TypeError(f"{name}({', '.join(names)}) was given {len(values)} arguments")
     arguments = dict(
         zip(names, map(encode_argument, names, values, kernel.parameters), strict=True)
     )
-    return Launch(name, kernel, as_dim3(grid), as_dim3(block), shared_bytes, arguments)
+    geometry = as_dim3(grid), as_dim3(block), shared_bytes
+    return Launch(
+        name, kernel, *geometry, arguments, partial(artifacts.of_cuda, source, name, compiled)
+    )
 
 
 @cache

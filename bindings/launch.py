@@ -3,13 +3,14 @@
 import math
 import numbers
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from ..simulator import Dim3, Kernel, Variable
+from .artifacts import Artifacts
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
@@ -26,6 +27,7 @@ class Launch:
     block: Dim3
     shared_bytes: int  # dynamic shared memory
     arguments: dict[str, Argument]  # by parameter name, in order
+    artifacts: Callable[[], Artifacts]  # read from disk only if they are wanted
     compiler_managed: bool = False  # Triton, not the author, lays out threads and shared memory
 
     def __post_init__(self) -> None:

@@ -1,10 +1,11 @@
 """Sends launches to the simulator instead of a GPU."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 
 from .. import simulator
@@ -22,6 +23,7 @@ MAX_THREADS = 2**24  # in one launch; more would take minutes
 class TracedLaunch:
     launch: Launch
     trace: simulator.Trace
+    sampled: list[int] | None = None  # the blocks that were traced, if not all were
 
 
 @dataclass
@@ -31,17 +33,23 @@ class Simulation:
     autotuning: Autotuning = field(default_factory=Autotuning)
     patience: float = math.inf
     collects: bool = False  # list races and the like below, rather than raise the first
+    sample: Callable[[Launch], Sequence[int]] | None = None  # the only blocks to trace
+    watched: int | None = None  # the block whose every instruction is traced
     traced: list[TracedLaunch] = field(default_factory=list)
     faults: list[simulator.Fault] = field(default_factory=list)
     warnings: list[simulator.Fault] = field(default_factory=list)
 
     def run(self, launch: Launch) -> None:
+        sampled = None if self.sample is None else list(self.sample(launch))
+        if sampled == []:
+            self.traced.append(TracedLaunch(launch, simulator.Trace(), sampled))
+            return
         if launch.shared_bytes > self.arch.max_shared_bytes:
             raise ValueError(
                 f"{launch.name} asks for {launch.shared_bytes} bytes of shared memory, "
                 f"and {self.arch.name} has {self.arch.max_shared_bytes}"
             )
-        if (threads := math.prod(launch.grid + launch.block)) > MAX_THREADS:
+        if not sampled and (threads := math.prod(launch.grid + launch.block)) > MAX_THREADS:
             raise LimitExceeded(
                 f"{launch.name} launches {threads:,} threads, and the simulator's limit is "
                 f"{MAX_THREADS:,}; use a smaller shape"
@@ -50,18 +58,30 @@ class Simulation:
             value if isinstance(value, bytes) else _as_buffer(name, value)
             for name, value in launch.arguments.items()
         ]
-        trace = simulator.Trace() if self.tracing else None
+        trace = (
+            simulator.Trace(self.watched, np.array(sampled) if sampled else None)
+            if self.tracing
+            else None
+        )
         findings = simulator.run(
             *(launch.kernel, launch.grid, launch.block, arguments, launch.shared_bytes, trace),
             compiler_managed=launch.compiler_managed,
             patience=self.patience,
+            only=self._with_company(launch, sampled) if sampled else None,
         )
         self.faults += findings.faults
         self.warnings += findings.warnings
         if findings.faults and not self.collects:
             raise findings.faults[0]
         if trace is not None:
-            self.traced.append(TracedLaunch(launch, trace))
+            is_partial = sampled and len(sampled) < math.prod(launch.grid)
+            self.traced.append(TracedLaunch(launch, trace, sampled if is_partial else None))
+
+    def _with_company(self, launch: Launch, blocks: list[int]) -> list[int]:
+        """Blocks that wait for their neighbours would behave differently without them."""
+        reach = 2 * self.arch.multiprocessors if launch.kernel.polls else 0
+        near = {block + step for block in blocks for step in range(-reach, reach + 1)}
+        return sorted(block for block in near if 0 <= block < math.prod(launch.grid))
 
     @contextmanager
     def active(self) -> Iterator["Simulation"]:

@@ -6,11 +6,11 @@ are 1 or multiples of 16) exactly as it would be on a GPU.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
+from functools import cache, cached_property, partial
 from typing import Any
 
 from .. import simulator
+from . import artifacts
 from .architectures import Architecture
 from .errors import Unavailable
 from .launch import MAX_THREADS, Argument, Launch, encode_argument, encode_float
@@ -66,20 +66,26 @@ class _Driver:
         return None, None, 0, 0, MAX_THREADS
 
     def launcher_cls(self, source: Any, metadata: Any) -> "_Launcher":
-        return _Launcher(source.signature, metadata)
+        return _Launcher(source, metadata)
 
 
 class _Launcher:
-    def __init__(self, signature: dict[str, Any], metadata: Any) -> None:
-        self.signature = signature
+    def __init__(self, source: Any, metadata: Any) -> None:
+        self.signature: dict[str, Any] = source.signature
         self.metadata = metadata
+        self.artifacts = cache(partial(artifacts.of_triton, source, metadata))
+
+    @cached_property
+    def kernel(self) -> simulator.Kernel:
+        ptx = artifacts.triton_file(self.metadata, "ptx").read_text("utf-8")
+        return simulator.parse(ptx)[self.metadata.name]
 
     def __call__(self, x: int, y: int, z: int, driver: _Driver, *rest: object) -> None:
         if x * y * z == 0:
             return
         metadata = self.metadata
         values = rest[len(rest) - len(self.signature) :]
-        kernel = _compiled_kernel(metadata.hash, metadata.name)
+        kernel = self.kernel
         passed = [
             leaf
             for (name, type_), value in zip(self.signature.items(), values, strict=True)
@@ -95,16 +101,11 @@ class _Launcher:
         }
         block = (32 * metadata.num_warps, 1, 1)
         geometry = (x, y, z), block, metadata.shared
-        driver.run(Launch(metadata.name, kernel, *geometry, arguments, compiler_managed=True))
-
-
-@cache
-def _compiled_kernel(compilation: str, name: str) -> simulator.Kernel:
-    """A launcher is told only which entry of Triton's disk cache it belongs to."""
-    from triton.runtime.cache import get_cache_manager
-
-    path = get_cache_manager(compilation).get_file(f"{name[:150]}.ptx")
-    return simulator.parse(Path(path).read_text("utf-8"))[name]
+        driver.run(
+            Launch(
+                metadata.name, kernel, *geometry, arguments, self.artifacts, compiler_managed=True
+            )
+        )
 
 
 def _flatten(name: str, type_: Any, value: Any) -> Iterator[tuple[str, str, object]]:

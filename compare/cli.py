@@ -1,169 +1,23 @@
 """The command line. Anything slow to import is imported inside the command that needs it."""
 
-import math
 import os
 import shlex
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import click
 
 from ..bindings.errors import LimitExceeded, Unavailable
 from .errors import BadInput, ExitCode
-
-if TYPE_CHECKING:
-    from .output import Output
-    from .request import Request
-
-Command = TypeVar("Command", bound=Callable[..., object])
+from .listings import STAGES
+from .options import Number, output_options, prepare, request_options, verbose_option
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
-
-
-class Number(click.FloatRange):
-    """Click's own range lets NaN through."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        return self.fail("nan is not a number.", param, ctx) if math.isnan(number) else number
-
-
-def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
-
-
-# `main` looks for it in the arguments, since an error may come before they are parsed.
-verbose_option = click.option(
-    "--verbose", is_flag=True, expose_value=False, help="Show a traceback with an error."
-)
-
-output_options = _options(
-    click.option(
-        "--format",
-        "format_name",
-        type=click.Choice(["table", "json", "csv", "markdown"], case_sensitive=False),
-        help="Default: table, or what the name of the -o file implies.",
-    ),
-    click.option(
-        "-o",
-        "--output",
-        type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
-        help="Write to this file instead of stdout.",
-    ),
-    verbose_option,
-)
-
-request_options = _options(
-    click.option(
-        "-i",
-        "--impl",
-        "impls",
-        multiple=True,
-        metavar="IMPL",
-        help="Your own FILE[:function], or a name from `abreast list` with optional launch "
-        "parameters, as in triton:plain@block=1024,warps=8. "
-        "Repeatable. Default: triton and cuda.",
-    ),
-    click.option("--plain", is_flag=True, help="Take the textbook Triton and CUDA kernels."),
-    click.option(
-        "--shape", "shapes", multiple=True, metavar="SHAPE", help="As in 257 or 4x33. Repeatable."
-    ),
-    click.option(
-        "--dtype",
-        "dtypes",
-        multiple=True,
-        metavar="DTYPE",
-        help="float32, float16 or bfloat16. Repeatable.",
-    ),
-    click.option(
-        "--row-stride",
-        type=click.IntRange(0),
-        metavar="N",
-        help="Elements from one row's start to the next's.",
-    ),
-    click.option(
-        "--offset",
-        type=click.IntRange(0),
-        default=0,
-        metavar="N",
-        help="Start each input N elements into its memory.",
-    ),
-    click.option(
-        "--seed",
-        type=click.IntRange(0, 2**63 - 1),
-        default=0,
-        metavar="N",
-        help="For the random inputs.",
-    ),
-    click.option(
-        "--device",
-        default="auto",
-        metavar="auto|cuda[:N]|sim",
-        help="Default: a GPU if there is one, else the simulator.",
-    ),
-    click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
-    click.option(
-        "--timeout",
-        type=Number(0, 86400, min_open=True),
-        default=60,
-        metavar="SECONDS",
-        help="For one case of your own file, compilation included. Default: 60.",
-    ),
-    output_options,
-)
-
-
-def _prepare(
-    ops: Sequence[str],
-    impls: tuple[str, ...],
-    plain: bool,
-    shapes: Sequence[str],
-    dtypes: Sequence[str],
-    device: str,
-    arch: str | None,
-    format_name: str | None,
-    output: Path | None,
-    timeout: float,
-    **layout: Any,
-) -> tuple["Request", "Output"]:
-    from ..reference import OPERATIONS
-    from .parsing import parse_dtype, parse_operation, parse_shape
-
-    chosen_ops = tuple(dict.fromkeys(map(parse_operation, ops or OPERATIONS)))
-    chosen_shapes = tuple(dict.fromkeys(map(parse_shape, shapes)))
-    chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
-    labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ())) or ("triton", "cuda")
-
-    from .lookup import common_operations, find_implementation
-    from .output import Output
-    from .request import Request
-    from .target import choose_target
-    from .worker import Worker
-
-    implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
-    if not ops:
-        chosen_ops = common_operations(implementations)
-    target = choose_target(device, arch)
-    request = Request(
-        chosen_ops,
-        implementations,
-        target,
-        chosen_shapes,
-        chosen_dtypes,
-        worker=Worker(timeout),
-        **layout,
-    )
-    return request, Output(format_name, output)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -188,7 +42,7 @@ def compare(**options: Any) -> ExitCode:
     Example:
       abreast compare softmax --shape 4x33
     """
-    request, output = _prepare(**options)
+    request, output = prepare(**options)
     from .commands import run_compare
 
     return run_compare(request, output)
@@ -208,7 +62,7 @@ def check(large: bool, sanitize: bool, **options: Any) -> ExitCode:
     Example:
       abreast check softmax -i mine.py
     """
-    request, output = _prepare(**options)
+    request, output = prepare(**options)
     from .commands import run_check
 
     return run_check(request, output, large, sanitize)
@@ -216,8 +70,23 @@ def check(large: bool, sanitize: bool, **options: Any) -> ExitCode:
 
 @cli.command("map")
 @click.argument("op")
+@click.option("--element", metavar="INDEX", help="Who loads and stores this one: 256, or 2,17.")
+@click.option("--block", type=click.IntRange(0), metavar="B", help="All that this block touches.")
+@click.option("--thread", type=click.IntRange(0), metavar="T", help="Only this thread of --block.")
+@click.option("--reduction", is_flag=True, help="How a block turns a row's values into one.")
+@click.option("--memory", is_flag=True, help="Sectors, re-reads and bank conflicts, by line.")
+@click.option("--grid", is_flag=True, help="Draw every element's owner, for a small shape.")
 @request_options
-def map_command(op: str, **options: Any) -> ExitCode:
+def map_command(
+    op: str,
+    element: str | None,
+    block: int | None,
+    thread: int | None,
+    reduction: bool,
+    memory: bool,
+    grid: bool,
+    **options: Any,
+) -> ExitCode:
     """Show which thread touches which element.
 
     The map is read from a simulated run of the compiled kernel.
@@ -226,10 +95,43 @@ def map_command(op: str, **options: Any) -> ExitCode:
     Example:
       abreast map add --plain --shape 257
     """
-    request, output = _prepare([op], **options)
-    from .commands import run_map
+    from .parsing import parse_element
 
-    return run_map(request, output)
+    index = None if element is None else parse_element(element)
+    request, output = prepare([op], **options)
+    from .commands import run_map
+    from .mapping import Focus
+
+    return run_map(request, output, Focus(index, block, thread, reduction), memory, grid)
+
+
+@cli.command()
+@click.argument("op")
+@click.option("--stage", type=click.Choice(STAGES, case_sensitive=False), help="Print this one.")
+@click.option("--raw", is_flag=True, help="Keep debug information and comments.")
+@click.option("--line", metavar="[FILE:]N", help="The PTX and SASS of one source line.")
+@click.option("--interleave", is_flag=True, help="Every source line with its PTX and SASS.")
+@click.option("--diff", is_flag=True, help="Compare two of -i, of --shape or of --dtype.")
+@click.option(
+    "--dump",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write every stage into this folder.",
+)
+@request_options
+def ir(op: str, **options: Any) -> ExitCode:
+    """Show what the compilers made of a kernel.
+
+    \b
+    Example:
+      abreast ir add -i triton:plain --shape 4096 --shape 4097 --diff
+    """
+    chosen = {
+        name: options.pop(name) for name in ("stage", "raw", "line", "interleave", "diff", "dump")
+    }
+    request, output = prepare([op], **options)
+    from .ir_command import IrView, run_ir
+
+    return run_ir(request, output, IrView(**chosen))
 
 
 @cli.command()
@@ -275,7 +177,7 @@ def bench(
     if suite and not (options["impls"] or options["plain"]):
         options["impls"] = ("triton", "cuda", "torch", "torch:compile")
     options["timeout"] += budget  # the sampling of a user's file is one call of the worker
-    request, output = _prepare(**options)
+    request, output = prepare(**options)
     from .bench import BenchOptions
     from .commands import run_bench
     from .sweep import Sweep

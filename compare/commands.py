@@ -1,19 +1,13 @@
 """What each command does once its options are parsed: run, present, and pick an exit code."""
 
-import sys
-import time
+import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-from rich.text import Text
-
 from ..bindings.errors import Unavailable
-from . import environment
 from .bench import BenchOptions, bench
 from .bench_result import BenchReport
 from .catalogue import catalogue
@@ -22,72 +16,30 @@ from .diff import REGRESSIONS, SavedRun, diff
 from .doctor import doctor
 from .environment import Environment
 from .errors import BadInput, ExitCode
-from .mapping import map_indices
+from .mapping import Focus, map_indices
 from .output import Output, Presentation, require_writable, write_file
 from .overview import compare
 from .printers import bench as bench_printer
 from .printers import check as check_printer
 from .printers import diff as diff_printer
 from .printers import machine as machine_printer
+from .printers import map_views
 from .printers import mapping as map_printer
 from .printers import overview as overview_printer
 from .printers import plot as plot_printer
+from .printers import reduction as reduction_printer
 from .printers.layout import Section
 from .request import Request
-from .target import Target, choose_target
-from .worker import collect_garbage_rarely
-
-_LOG_SECONDS = 20
-
-
-@contextmanager
-def _running(request: Request) -> Iterator[Request]:
-    """Shows progress, and ends the worker however the command ends."""
-    collect_garbage_rarely()
-    console = Console(stderr=True)
-    with request.worker:
-        if not console.is_interactive:
-            yield replace(request, progress=_occasional_lines())
-            return
-        with console.status("starting") as status:
-            yield replace(request, progress=lambda activity: status.update(Text(activity)))
-
-
-def _occasional_lines() -> Callable[[str], None]:
-    """For a log: a line now and then, and none at all from a short run."""
-    last = time.monotonic()
-
-    def log(activity: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > _LOG_SECONDS:
-            last = time.monotonic()
-            print(activity, file=sys.stderr)
-
-    return log
-
-
-def _presentation(
-    command: str,
-    subject: Request | Target,
-    report: object,
-    sections: Callable[[], Sequence[Section]],
-    records: Callable[[], Sequence[Mapping[str, object]]],
-) -> Presentation:
-    target = subject if isinstance(subject, Target) else subject.target
-    where = environment.describe(target.arch, target.gpu_index)
-    if isinstance(subject, Target):
-        heading = f"abreast {where.versions['abreast'] or ''}".strip()
-    else:
-        heading = f"{', '.join(op.name for op in subject.ops)} {where}"
-    return Presentation(command, heading, where, report, sections, records)
+from .session import presentation, running
+from .target import choose_target
 
 
 def run_compare(request: Request, output: Output) -> ExitCode:
-    with _running(request) as watched:
+    with running(request) as watched:
         report = compare(watched)
     sections = partial(overview_printer.sections, report, request.target.is_simulated)
     output.deliver(
-        _presentation(
+        presentation(
             "compare", request, report, sections, partial(overview_printer.records, report)
         )
     )
@@ -100,20 +52,45 @@ def run_compare(request: Request, output: Output) -> ExitCode:
 
 
 def run_check(request: Request, output: Output, large: bool, sanitize: bool) -> ExitCode:
-    with _running(request) as watched:
+    with running(request) as watched:
         report = check(watched, large=large, sanitize=sanitize)
     views = partial(check_printer.sections, report), partial(check_printer.records, report)
-    output.deliver(_presentation("check", request, report, *views))
+    output.deliver(presentation("check", request, report, *views))
     return ExitCode.of(result.status for result in report.results)
 
 
-def run_map(request: Request, output: Output) -> ExitCode:
+def run_map(request: Request, output: Output, focus: Focus, memory: bool, grid: bool) -> ExitCode:
+    _check_map_options(request, focus, grid)
     request = replace(request, target=request.target.simulated)
-    with _running(request) as watched:
-        report = map_indices(watched)
-    views = partial(map_printer.sections, report), partial(map_printer.records, report)
-    output.deliver(_presentation("map", request, report, *views))
+    with running(request) as watched:
+        report = map_indices(watched, focus)
+
+    def sections() -> list[Section]:
+        found = []
+        for maps in map_printer.by_input(report):
+            if focus.reduction:
+                found += reduction_printer.sections(maps, focus)
+            elif focus.narrows:
+                found += map_views.selection(maps, focus)
+            found += map_views.grid(maps) if grid else []
+            found += map_views.memory(maps) if memory else []
+        return found or map_printer.sections(report)
+
+    records = partial(map_printer.records, report)
+    output.deliver(presentation("map", request, report, sections, records))
     return ExitCode.of(index_map.status for index_map in report.maps)
+
+
+def _check_map_options(request: Request, focus: Focus, grid: bool) -> None:
+    (op,) = request.ops
+    if focus.thread is not None and focus.block is None:
+        raise BadInput("--thread is a thread of one block: add --block")
+    if focus.reduction and not op.on_rows:
+        raise BadInput(f"{op.name} reduces nothing: leave out --reduction")
+    if focus.reduction and (focus.element or focus.thread is not None):
+        raise BadInput("--reduction follows a whole block: choose it with --block alone")
+    if grid and any(math.prod(shape) > map_views.MAX_GRID_ELEMENTS for shape in request.shapes):
+        raise BadInput(f"--grid draws up to {map_views.MAX_GRID_ELEMENTS} elements")
 
 
 def run_bench(
@@ -125,7 +102,7 @@ def run_bench(
     def shown(report: BenchReport) -> Presentation:
         sections = partial(bench_printer.sections, report, request.target.is_simulated)
         records = partial(bench_printer.records, report)
-        return _presentation("bench", request, report, sections, records)
+        return presentation("bench", request, report, sections, records)
 
     def keep(report: BenchReport) -> None:
         nonlocal finished
@@ -133,7 +110,7 @@ def run_bench(
         output.save_draft(shown(finished))
 
     try:
-        with _running(request) as watched:
+        with running(request) as watched:
             finished = bench(watched, options, keep)
     finally:  # whatever had finished survives Ctrl-C or an error
         if finished.results:
@@ -176,7 +153,7 @@ def run_list(output: Output) -> ExitCode:
     report = catalogue()
     sections = partial(machine_printer.catalogue_sections, report)
     output.deliver(
-        _presentation(
+        presentation(
             "list", choose_target(), report, sections, lambda: [*map(vars, report.operations)]
         )
     )
@@ -188,7 +165,7 @@ def run_doctor(output: Output) -> ExitCode:
     report = doctor(target)
     sections = partial(machine_printer.doctor_sections, report)
     output.deliver(
-        _presentation("doctor", target, report, sections, lambda: [*map(vars, report.findings)])
+        presentation("doctor", target, report, sections, lambda: [*map(vars, report.findings)])
     )
     broken = any(finding.state == "broken" for finding in report.findings)
     return ExitCode.UNAVAILABLE if broken else ExitCode.PASSED

@@ -1,35 +1,61 @@
 """Which thread touches which element? Read from a simulated run of the real kernel."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from .. import simulator
+from ..bindings.launch import Launch
 from ..bindings.simulation import TracedLaunch
-from ..reference.cases import Case
-from ..reference.dtypes import Array, DType
-from ..reference.operation import Operation
+from ..reference.cases import format_shape
+from ..reference.dtypes import Array
+from ..reference.fills import Shape
 from .attempt import Job
 from .case_result import CaseResult
-from .implementations import Implementation
+from .errors import BadInput
+from .footprint import Footprint
+from .formulas import Shares, find_formula
 from .inputs import place
-from .request import MAX_TRACED, Request, require_within
+from .observation import observe
+from .reduction import ReductionStep, retell
+from .request import MAX_OBSERVED, Request, require_within, storage_size
+from .traffic import LineTraffic
 from .trial import run_trial
+
+_BLOCKS_AT_EACH_END = 4  # of a sample
 
 
 @dataclass(frozen=True)
-class LaunchGeometry:
-    kernel: str
-    grid: simulator.Dim3
-    block: simulator.Dim3
-    shared_bytes: int
+class Focus:
+    """What to keep of a map, and what to add to it."""
 
-    @classmethod
-    def of(cls, traced: TracedLaunch) -> "LaunchGeometry":
-        launch = traced.launch
-        return cls(launch.name, launch.grid, launch.block, launch.shared_bytes)
+    element: Shape | None = None  # a flat index, or coordinates
+    block: int | None = None
+    thread: int | None = None
+    reduction: bool = False
+    sample_above: int = 1_200_000  # elements; more would take too long to run whole
+
+    @property
+    def narrows(self) -> bool:
+        return self.element is not None or self.block is not None
+
+    def flat_element(self, shape: Shape) -> int | None:
+        if self.element is None:
+            return None
+        sizes = shape if len(self.element) > 1 else (math.prod(shape),)
+        if len(sizes) != len(self.element) or any(map(int.__ge__, self.element, sizes)):
+            element = ",".join(map(str, self.element))
+            raise BadInput(f"{format_shape(shape)} has no element {element}; indices start at 0")
+        return int(np.ravel_multi_index(self.element, sizes))
+
+
+@dataclass(frozen=True)
+class MappedLaunch(Footprint):
+    sampled_blocks: list[int] | None = None  # None: all of them ran
 
 
 @dataclass(frozen=True)
@@ -45,11 +71,34 @@ class ElementAccesses:
     block: Array
     thread: Array
 
+    def where(self, chosen: Array) -> "ElementAccesses":
+        return replace(self, **{n: getattr(self, n)[chosen] for n in ("index", "block", "thread")})
+
+
+@dataclass(frozen=True)
+class TensorUse:
+    """All the loads, or all the stores, that one launch makes of one tensor."""
+
+    launch: int
+    kind: str
+    tensor: str
+    elements: int  # that are touched at least once
+    adjacent: float  # how many neighbouring elements a thread takes, on average
+    formula: str | None
+
 
 @dataclass
 class IndexMap(CaseResult):
-    launches: list[LaunchGeometry] = field(default_factory=list)
+    launches: list[MappedLaunch] = field(default_factory=list)
+    uses: list[TensorUse] = field(default_factory=list)
+    memory: list[LineTraffic] = field(default_factory=list)
+    instructions: int = 0  # PTX, per warp, in the blocks that ran
+    reduction: list[ReductionStep] | None = None
     accesses: list[ElementAccesses] = field(default_factory=list)
+
+    @property
+    def is_sampled(self) -> bool:
+        return any(launch.sampled_blocks is not None for launch in self.launches)
 
 
 @dataclass
@@ -57,63 +106,145 @@ class MapReport:
     maps: list[IndexMap]
 
 
-def map_indices(request: Request) -> MapReport:
-    jobs = [
+def map_indices(request: Request, focus: Focus = Focus()) -> MapReport:
+    cases = [
         (op, request.case(op, shape), dtype)
         for op in request.ops
         for shape in request.shapes or (op.example_shape,)
         for dtype in request.with_one_dtype(op).dtypes
     ]
-    for _, case, _ in jobs:
-        require_within(MAX_TRACED, case, "tracing")
-    return MapReport(
-        [_map_one(request, impl, *job) for job in jobs for impl in request.implementations]
-    )
+    for _, case, _ in cases:
+        require_within(MAX_OBSERVED, case, "mapping")
+        focus.flat_element(case.shape)
+    maps = []
+    for case_of_op in cases:
+        for implementation in request.implementations:
+            job = Job(implementation, *case_of_op, request.target.simulated, request.seed)
+            request.progress(f"tracing {implementation.label} {job.op.name}")
+            maps.append(IndexMap.obtain(request, job, partial(_trace, focus)))
+    _check_focus(focus, [launch for each in maps for launch in each.launches])
+    return MapReport(maps)
 
 
-def _map_one(
-    request: Request, implementation: Implementation, op: Operation, case: Case, dtype: DType
-) -> IndexMap:
-    request.progress(f"tracing {implementation.label} {op.name}")
-    job = Job(implementation, op, case, dtype, request.target.simulated, request.seed)
-    return IndexMap.obtain(request, job, _trace)
+def _check_focus(focus: Focus, launches: list[MappedLaunch]) -> None:
+    for noun, number, sizes in (
+        ("block", focus.block, [launch.grid for launch in launches]),
+        ("thread", focus.thread, [launch.block for launch in launches]),
+    ):
+        if sizes and number is not None and number >= (most := max(map(math.prod, sizes))):
+            raise BadInput(f"there is no {noun} {number}: the last is {most - 1}")
 
 
-def _trace(job: Job) -> IndexMap:
-    inputs = place(job.case, job.inputs(), job.dtype, job.target.device)
-    trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target, tracing=True)
-    tensors = {name: placed.tensor for name, placed in zip(job.op.tensors, inputs, strict=True)}
+def _sample(focus: Focus, job: Job, launch: Launch) -> list[int]:
+    count, ends = math.prod(launch.grid), range(_BLOCKS_AT_EACH_END)
+    chosen = [*ends, *(count - 1 - end for end in ends), focus.block or 0]
+    if (element := focus.flat_element(job.case.shape)) is not None:
+        # Its block is not known beforehand, but most kernels go in order, or backwards.
+        near = element * count // job.case.elements
+        chosen += [guess + step for guess in (near, count - 1 - near) for step in range(-2, 3)]
+    return sorted({block for block in chosen if 0 <= block < count})
+
+
+def _trace(focus: Focus, job: Job) -> IndexMap:
+    watched = (focus.block or 0) if focus.reduction else None
+    if storage_size(job.case) > focus.sample_above:
+        trial, inputs = observe(job, partial(_sample, focus, job), watched)
+    else:
+        placed = place(job.case, job.inputs(), job.dtype, job.target.device)
+        setting = (job.implementation, job.op, placed, job.dtype, job.target)
+        trial, inputs = (
+            run_trial(*setting, tracing=True, watched=watched),
+            [p.tensor for p in placed],
+        )
+    tensors = dict(zip(job.op.tensors, inputs, strict=True))
     if trial.output is not None:
         tensors["out"] = trial.output
-    index_map = IndexMap.of(job, trial)
-    index_map.launches = [LaunchGeometry.of(traced) for traced in trial.launches]
-    index_map.accesses = list(_by_element(trial.launches, tensors))
-    return index_map
+
+    def name_of(buffer: simulator.Buffer) -> str:
+        """A kernel may be given a view or a slice, so its buffers are known by their memory."""
+        return next((n for n, t in tensors.items() if _holds(t, buffer.host_address)), "scratch")
+
+    result = IndexMap.of(job, trial)
+    result.reduction = [] if focus.reduction else None
+    for number, traced in enumerate(trial.launches):
+        footprint = Footprint.of(traced.launch, job.target.arch)
+        accesses = list(_by_element(number, traced, tensors, name_of))
+        result.launches.append(MappedLaunch(**vars(footprint), sampled_blocks=traced.sampled))
+        result.uses += _uses(accesses, traced.launch)
+        result.memory += _traffic(number, traced, name_of)
+        result.instructions += traced.trace.instructions
+        result.accesses += _in_focus(accesses, focus, job)
+        if result.reduction is not None:
+            result.reduction += retell(number, traced.trace.executed, name_of)
+    return result
 
 
 def _by_element(
-    launches: list[TracedLaunch], tensors: dict[str, torch.Tensor]
+    number: int,
+    traced: TracedLaunch,
+    tensors: dict[str, torch.Tensor],
+    name_of: Callable[[simulator.Buffer], str],
 ) -> Iterator[ElementAccesses]:
-    for number, traced in enumerate(launches):
-        for access in traced.trace.accesses:
-            # A kernel may be given a view or a slice, so its buffers are known by their memory.
-            address, itemsize = access.buffer.host_address, access.buffer.array.itemsize
-            name = next((n for n, tensor in tensors.items() if _holds(tensor, address)), None)
-            tensor = tensors.get(name or "")
-            start = address - tensor.data_ptr() if tensor is not None else 0
-            itemsize = tensor.element_size() if tensor is not None else itemsize
-            vector = max(access.size // itemsize, 1)
-            offsets = (((start + access.offsets) // itemsize)[:, None] + np.arange(vector)).ravel()
-            yield ElementAccesses(
-                access.kind,
-                name or "scratch",
-                number,
-                vector,
-                str(access.source) if access.source else None,
-                offsets if tensor is None else _flat_index(offsets, tensor),
-                np.repeat(access.blocks, vector),
-                np.repeat(access.threads, vector),
-            )
+    for access in traced.trace.accesses:
+        name = name_of(access.buffer)
+        tensor = tensors.get(name)
+        start = 0 if tensor is None else access.buffer.host_address - tensor.data_ptr()
+        itemsize = access.buffer.array.itemsize if tensor is None else tensor.element_size()
+        vector = max(access.size // itemsize, 1)
+        offsets = (((start + access.offsets) // itemsize)[:, None] + np.arange(vector)).ravel()
+        yield ElementAccesses(
+            *(access.kind, name, number, vector, str(access.source) if access.source else None),
+            offsets if tensor is None else _flat_index(offsets, tensor),
+            np.repeat(access.blocks, vector),
+            np.repeat(access.threads, vector),
+        )
+
+
+def _uses(accesses: list[ElementAccesses], launch: Launch) -> Iterator[TensorUse]:
+    for key in dict.fromkeys((a.launch, a.kind, a.tensor) for a in accesses):
+        chosen = [a for a in accesses if (a.launch, a.kind, a.tensor) == key]
+        index, block, thread = (
+            np.concatenate([getattr(a, name) for a in chosen])
+            for name in ("index", "block", "thread")
+        )
+        elements = 1 + np.count_nonzero(np.diff(np.sort(index)))
+        shares = Shares(index, block, thread)
+        formula = find_formula(shares, launch.grid, launch.block)
+        yield TensorUse(*key, int(elements), shares.adjacent, formula)
+
+
+def _traffic(
+    number: int, traced: TracedLaunch, name_of: Callable[[simulator.Buffer], str]
+) -> list[LineTraffic]:
+    artifacts, lines = traced.launch.artifacts(), {}
+    accesses: list[simulator.Access | simulator.SharedAccess]
+    accesses = [*traced.trace.accesses, *traced.trace.shared]
+    for access in accesses:
+        if isinstance(access, simulator.Access):
+            what = access.kind, "global", name_of(access.buffer), access.size
+        else:
+            what = access.kind, "shared", access.name, access.size
+        if (key := (access.source, what)) not in lines:
+            source, code = None, ""
+            if access.source:
+                source, code = str(access.source), artifacts.line(access.source)
+            lines[key] = LineTraffic(number, source, code, *what)
+        lines[key].add(access)
+    return list(lines.values())
+
+
+def _in_focus(accesses: list[ElementAccesses], focus: Focus, job: Job) -> Iterator[ElementAccesses]:
+    element = focus.flat_element(job.case.shape)
+    for access in accesses:
+        wanted = {"block": focus.block, "thread": focus.thread, "index": element}
+        if element is not None and access.tensor == "scratch":
+            continue
+        if element is not None and access.tensor == "out" and job.op.reduces:
+            wanted["index"] = element // job.case.shape[-1]
+        for name, value in wanted.items():
+            access = access if value is None else access.where(getattr(access, name) == value)
+        if len(access.index):
+            yield access
 
 
 def _holds(tensor: torch.Tensor, address: int) -> bool:

@@ -6,11 +6,13 @@ from ..reference.cases import format_shape, smaller_shape
 from .bench import bench
 from .bench_result import BenchReport
 from .check import CheckReport, check
-from .mapping import MapReport, map_indices
-from .request import MAX_TRACED, Request, storage_size
+from .explanation import Difference, explain
+from .mapping import Focus, MapReport, map_indices
+from .request import MAX_OBSERVED, Request, storage_size
 
 # Checking and tracing a larger input would take long and show nothing new.
 _QUICK_ELEMENTS = 2**18
+_QUICK = Focus(sample_above=2 * _QUICK_ELEMENTS)
 
 
 @dataclass
@@ -18,6 +20,7 @@ class CompareReport:
     check: CheckReport = field(default_factory=CheckReport)
     map: MapReport = field(default_factory=lambda: MapReport([]))
     bench: BenchReport = field(default_factory=BenchReport)
+    differences: list[Difference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -56,7 +59,31 @@ def _compare_one(request: Request, report: CompareReport) -> None:
     report.check.agreement += checked.agreement
 
     kernels = tuple(impl for impl in request.implementations if impl.can_be_simulated)
-    if all(storage_size(quick.case(op, shape)) <= MAX_TRACED for shape in quick.shapes):
-        report.map.maps += map_indices(replace(quick, implementations=kernels)).maps
-    else:
-        report.notes.append("These rows are too wide to trace, so there is no index map.")
+    traceable = replace(quick, implementations=kernels)
+    report.map.maps += map_indices(traceable, _QUICK).maps
+    if len(kernels) > 1:
+        _explain(replace(request, implementations=kernels), report)
+
+
+def _explain(request: Request, report: CompareReport) -> None:
+    """From the input that was asked for, or else the one that was timed."""
+    (op,) = request.ops
+    timed = [result for result in report.bench.results if result.op == op.name]
+    for shape in request.shapes or dict.fromkeys(result.shape for result in timed):
+        if 0 in shape or storage_size(request.case(op, shape)) > MAX_OBSERVED:
+            continue
+        for dtype in request.dtypes:
+            maps = [
+                m
+                for m in report.map.maps
+                if (m.op, m.shape, m.dtype) == (op.name, shape, dtype.name)
+            ]
+            maps = (
+                maps or map_indices(replace(request, shapes=(shape,), dtypes=(dtype,)), _QUICK).maps
+            )
+            times = {
+                r.impl: r.median_us
+                for r in timed
+                if r.median_us and (r.shape, r.dtype) == (shape, dtype.name)
+            }
+            report.differences += explain(maps, times, request.target.arch.multiprocessors)

@@ -13,7 +13,7 @@ NOBODY = -1
 
 @dataclass(frozen=True, eq=False)
 class Ownership:
-    """For each element of a tensor, the first thread to load it, or to store it."""
+    """For each of some elements of a tensor, the first thread to load it, or to store it."""
 
     block: Array
     thread: Array
@@ -21,15 +21,20 @@ class Ownership:
     touches: Array  # how many accesses there were in all
 
     @classmethod
-    def of(cls, index_map: IndexMap, kind: str, tensor: str, size: int) -> "Ownership":
-        block, thread, vector = (np.full(size, NOBODY) for _ in range(3))
-        chosen = [a for a in index_map.accesses if (a.kind, a.tensor) == (kind, tensor)]
-        for accesses in reversed(chosen):  # so that the first access is written last
-            index = accesses.index[::-1]
-            block[index], thread[index] = accesses.block[::-1], accesses.thread[::-1]
-            vector[index] = accesses.vector
-        everything = np.concatenate([np.empty(0, int), *(accesses.index for accesses in chosen)])
-        return cls(block, thread, vector, np.bincount(everything, minlength=size))
+    def of(cls, index_map: IndexMap, kind: str, tensor: str, elements: Array) -> "Ownership":
+        """`elements` ascends, and has every one that is touched."""
+        block, thread, vector = (np.full(len(elements), NOBODY) for _ in range(3))
+        is_whole = len(elements) and elements[-1] == len(elements) - 1
+        places = [np.empty(0, int)]
+        for accesses in reversed(index_map.accesses):  # so that the first access is written last
+            if (accesses.kind, accesses.tensor) == (kind, tensor):
+                index = accesses.index[::-1]
+                places.append(index if is_whole else np.searchsorted(elements, index))
+                block[places[-1]], thread[places[-1]] = accesses.block[::-1], accesses.thread[::-1]
+                vector[places[-1]] = accesses.vector
+        return cls(
+            block, thread, vector, np.bincount(np.concatenate(places), minlength=len(elements))
+        )
 
     def same_as(self, other: "Ownership") -> bool:
         return all(

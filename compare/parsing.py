@@ -60,6 +60,14 @@ def parse_shape(text: str) -> Shape:
     return tuple(sizes)
 
 
+def parse_element(text: str) -> Shape:
+    """A flat index or coordinates: `256`, `2,17` or `[2, 17]`."""
+    parts = text.strip().strip("[]()").split(",")
+    if not all(re.fullmatch(r"\s*[0-9](_?[0-9]){0,18}\s*", part) for part in parts):
+        raise BadInput(f"malformed element {text!r}: write an index, as in 256 or 2,17")
+    return tuple(map(int, parts))
+
+
 def parse_implementation(text: str) -> tuple[str, dict[str, int]]:
     """`triton:plain@block=1024,warps=8` as a name and its launch parameters."""
     name, has_parameters, settings = text.partition("@")

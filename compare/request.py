@@ -22,7 +22,8 @@ Result = TypeVar("Result")
 Dtypes = tuple[tuple[DType, ...], Verdict]
 
 # Elements in one input, with its offset and the gaps between its rows.
-MAX_TRACED = 2**22  # by `map`, and by `bench` in the simulator
+MAX_TRACED = 2**22  # by `bench` in the simulator
+MAX_OBSERVED = 2**32  # by `ir`, and by `map` as a sample of blocks
 MAX_SIMULATED = 2**24
 MAX_CHECKED = 2**27  # on a GPU, where the float64 reference sets the limit
 MAX_TIMED = 2**36

@@ -20,7 +20,7 @@ from .findings import Fault, Verdict
 from .implementations import Implementation
 from .target import Target
 
-_PATIENCE = 300_000  # simulated instructions in one thread: a few seconds
+PATIENCE = 300_000  # simulated instructions in one thread: a few seconds
 
 
 @dataclass
@@ -39,6 +39,7 @@ def run_trial(
     *,
     scalars: Sequence[float] | None = None,
     tracing: bool = False,
+    watched: int | None = None,
     config: int = 0,
     impatient: bool = False,
 ) -> Trial:
@@ -47,8 +48,10 @@ def run_trial(
     x = inputs[0].tensor
     width = x.shape[-1] if op.on_rows and implementation.is_users else 0
     impatient = impatient and width > VERY_WIDE
-    patience = _PATIENCE if impatient else math.inf
-    simulation = Simulation(target.arch, tracing, Autotuning(config), patience, collects=True)
+    patience = PATIENCE if impatient else math.inf
+    simulation = Simulation(
+        target.arch, tracing, Autotuning(config), patience, collects=True, watched=watched
+    )
     allocations = GuardedAllocations(synchronize=implementation.is_users)
     try:
         with ExitStack() as stack:

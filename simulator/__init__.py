@@ -3,18 +3,21 @@
 from .buffers import Buffer
 from .errors import Fault, TooSlow, UnsupportedPtx
 from .machine import run
-from .parser import parse
+from .parser import parse, without_false_lines
 from .program import Kernel, SourceLine, Variable
 from .threads import Dim3
-from .trace import Access, Cost, Trace
+from .trace import SECTOR_BYTES, Access, Cost, Executed, SharedAccess, Trace
 
 __all__ = [
+    "SECTOR_BYTES",
     "Access",
     "Buffer",
     "Cost",
     "Dim3",
+    "Executed",
     "Fault",
     "Kernel",
+    "SharedAccess",
     "SourceLine",
     "TooSlow",
     "Trace",
@@ -22,4 +25,5 @@ __all__ = [
     "Variable",
     "parse",
     "run",
+    "without_false_lines",
 ]

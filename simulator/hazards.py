@@ -88,11 +88,12 @@ class _Event:
 class Hazards:
     """Watches one launch. What it finds does not stop the kernel, since it would not on a GPU."""
 
-    def __init__(self, blocks: int, compiler_managed: bool) -> None:
+    def __init__(self, blocks: int, compiler_managed: bool, watches_global: bool) -> None:
         self.ordering = Ordering(blocks)
         self.found: dict[str, Fault] = {}  # the first of each kind
         self.warnings: dict[str, Fault] = {}
         self._compiler_managed = compiler_managed
+        self._watches_global = watches_global
         self._global: dict[object, _History] = {}
         self._sources: dict[int, SourceLine | None] = {}  # by time
 
@@ -112,6 +113,8 @@ class Hazards:
         region = touch.region
         if region.buffer:
             histories, key = self._global, id(region.buffer)
+            if not self._watches_global:
+                return None
             if not (writing or key in histories or region.buffer.has_unwritten):
                 return None
         elif region.space == "shared" and not self._compiler_managed:

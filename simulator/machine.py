@@ -15,13 +15,14 @@ import numpy as np
 
 from . import instructions  # noqa: F401 (fills the table of opcodes)
 from .buffers import Buffer
-from .decoder import Jump, Rendezvous, Step, decode
+from .decoder import Action, Jump, Rendezvous, Step, decode
 from .errors import Fault, TooSlow
 from .hazards import Hazards
 from .memory import Argument, Memory
 from .program import Kernel
+from .recorder import Recorder
 from .state import State
-from .threads import Dim3, Threads, lanes_per_block, warp_bits
+from .threads import Dim3, Threads, lanes_per_block
 from .trace import Trace
 from .types import Array
 
@@ -56,20 +57,23 @@ def run(
     *,
     compiler_managed: bool = False,
     patience: float = math.inf,
+    only: Sequence[int] | None = None,
 ) -> Findings:
     """Execute every thread. Stores change the buffers; a `trace` is filled in.
 
     `compiler_managed` says that a compiler, not the author, laid out shared memory and dealt
-    values to threads. After `patience` steps of a batch, TooSlow is raised.
+    values to threads. After `patience` steps of a batch, TooSlow is raised. With `only`, just those
+    blocks run, and races in global memory are not looked for.
     """
-    blocks = range(math.prod(grid))
+    blocks = range(math.prod(grid)) if only is None else only
     per_batch = max((RESIDENT_LANES if kernel.polls else BATCH_LANES) // lanes_per_block(block), 1)
     elements = sum(argument.array.size for argument in arguments if isinstance(argument, Buffer))
-    hazards = Hazards(len(blocks), compiler_managed)
+    hazards = Hazards(math.prod(grid), compiler_managed, watches_global=only is None)
     with np.errstate(all="ignore"):
         for first in range(0, len(blocks), per_batch):
             threads = Threads(grid, block, blocks[first : first + per_batch])
-            state = State(threads, Memory(kernel, arguments, shared_bytes, threads), hazards, trace)
+            memory = Memory(kernel, arguments, shared_bytes, threads)
+            state = State(threads, memory, hazards, Recorder(trace, threads) if trace else None)
             hazards.start_batch(threads)
             try:
                 _Scheduler(
@@ -139,7 +143,7 @@ class _Scheduler:
                 return
             if not guard or enabled.any():
                 self._activate(enabled)
-                step(self.state)
+                self._execute(position, step)
                 self._note_progress(position)
                 self.polled_at = position if instruction.polls else self.polled_at
 
@@ -148,6 +152,11 @@ class _Scheduler:
                 self._join(position, lanes)
                 return
         self._join(None, lanes)
+
+    def _execute(self, position: int, action: Action) -> None:
+        action(self.state)
+        if self.state.recorder is not None:
+            self.state.recorder.on_finish(self.kernel.instructions[position])
 
     def _activate(self, lanes: Array) -> None:
         if self.threads.mask is not lanes:
@@ -175,12 +184,12 @@ class _Scheduler:
             self.stalled.add(position)
         if ready.any():
             self._activate(ready)
-            step.action(self.state)
+            self._execute(position, step.action)
             self._join(position + 1, ready)
 
     def _count(self, lanes: Array) -> None:
-        if self.state.trace is not None:
-            self.state.trace.instructions += int(np.count_nonzero(warp_bits(lanes)))
+        if self.state.recorder is not None:
+            self.state.recorder.on_issue(lanes)
         self.executed += 1
         if self.executed > min(self.budget, self.progressed_at + IDLE_BUDGET):
             what = f"is still looping after {self.executed - 1:,} instructions, and getting nowhere"

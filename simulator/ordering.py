@@ -30,7 +30,7 @@ class Ordering:
 
     def __init__(self, blocks: int) -> None:
         self.now = 0
-        self._barriers = np.ones(blocks, np.int64)
+        self._barriers = np.zeros(blocks, np.int64)
         self._atomics = np.zeros(blocks, np.int64)
 
     def start_batch(self, threads: Threads) -> None:

@@ -24,6 +24,7 @@ from .types import TYPES, Array
 
 _NAME = r"[A-Za-z_$%][\w$]*"
 _COMMENT_OR_STRING = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*?)"', re.MULTILINE)
 _ENTRY = re.compile(rf"\.entry\s+({_NAME})\s*(?:\((.*?)\))?[^{{;]*\{{", re.DOTALL)
 _MODULE_VARIABLE = re.compile(r"^(?:\.\w+ +)?(\.(?:shared|global|const)\b[^;]*);", re.MULTILINE)
@@ -39,10 +40,15 @@ _ADDRESS = re.compile(r"\[\s*([^\s+\]]+)\s*(?:\+\s*(\S+?))?\s*\]")
 _Location = tuple[int, ...]  # file number, line, column
 
 
+def without_false_lines(ptx: str) -> str:
+    """Triton 3.8 credits each line of inline assembly to the next line of the Python source."""
+    return _INLINE_ASSEMBLY.sub(lambda found: re.sub(r"\.loc\b.*", "", found[0]), ptx)
+
+
 @lru_cache(maxsize=512)
 def parse(ptx: str) -> dict[str, Kernel]:
     """Every kernel of a module, by name."""
-    ptx = _COMMENT_OR_STRING.sub(lambda found: found[1] or "", ptx)
+    ptx = _COMMENT_OR_STRING.sub(lambda found: found[1] or "", without_false_lines(ptx))
     files = {int(number): path for number, path in _FILE.findall(ptx)}
     module_variables = [_parse_variable(text) for text in _MODULE_VARIABLE.findall(ptx)]
     kernels = {}
@@ -107,6 +113,9 @@ class _BodyParser:
         self.files = files
         self.scopes = [_Scope(0)]
         self.source: SourceLine | None = None
+        self.stack: tuple[SourceLine, ...] = ()
+        self.own_file = 0
+        self.latest: list[_Location] = []
         self.call_stacks: dict[_Location, list[_Location]] = {}
 
     def parse(self, ptx: str, position: int) -> None:
@@ -132,11 +141,19 @@ class _BodyParser:
     def _locate(self, directive: str) -> None:
         """Credit what follows to the innermost line that is in the kernel's own file."""
         here, *caller = (tuple(map(int, numbers)) for numbers in _LOC.findall(directive))
-        stack = [here, *(self.call_stacks.get(caller[0], caller) if caller else ())]
-        self.call_stacks[here] = stack
+        if caller:
+            stack = [here, *self.call_stacks.get(caller[0], caller)]
+        else:  # an inlined line that comes round again may leave out where it was inlined
+            self.own_file = self.own_file or here[0]
+            stack = self.call_stacks.get(here, [here])
+            if stack[-1][0] != self.own_file:
+                stack = [here, *(place for place in self.latest if place[0] == self.own_file)]
+        self.call_stacks[here] = self.latest = stack
         file, line, _ = next(place for place in stack if place[0] == stack[-1][0])
         if line and file in self.files:
             self.source = SourceLine(self.files[file], line)
+            known = (SourceLine(self.files[f], n) for f, n, _ in stack if n and f in self.files)
+            self.stack = tuple(dict.fromkeys(known))
 
     def _declare(self, text: str) -> None:
         if found := re.match(r"\.reg\s*\.(\w+)\s+(.*)", text, re.DOTALL):
@@ -160,7 +177,9 @@ class _BodyParser:
             # The label may come later, in any enclosing scope: list every name it could have.
             visible = (Symbol(f"{found[3].strip()}@{scope.serial}") for scope in self.scopes[::-1])
             operands = tuple(visible)
-        instruction = Instruction(opcode, tuple(modifiers), operands, guard, self.source)
+        instruction = Instruction(
+            opcode, tuple(modifiers), operands, guard, self.source, self.stack, text
+        )
         self.kernel.instructions.append(instruction)
 
     def _operands(self, text: str) -> tuple[Operand, ...]:

@@ -59,7 +59,9 @@ class Instruction:
     modifiers: tuple[str, ...]
     operands: tuple[Operand, ...]
     guard: Register | None
-    source: SourceLine | None
+    source: SourceLine | None  # the innermost line in the kernel's own file
+    stack: tuple[SourceLine, ...] = ()  # every line that it was inlined through, innermost first
+    text: str = ""
 
     @property
     def name(self) -> str:
@@ -110,3 +112,9 @@ class Kernel:
     @cached_property
     def polls(self) -> bool:
         return any(instruction.polls for instruction in self.instructions)
+
+    @cached_property
+    def used_variables(self) -> list[Variable]:
+        """A module's variables may belong to its other kernels."""
+        words = set(re.findall(r"[\w$]+", " ".join(each.text for each in self.instructions)))
+        return [variable for variable in self.variables if variable.name in words]

@@ -8,8 +8,9 @@ from .errors import Fault
 from .hazards import Hazards
 from .memory import Memory, Touch
 from .program import SourceLine
+from .recorder import Recorder
 from .threads import Threads
-from .trace import Access, Direction, Trace
+from .trace import Direction
 from .types import Array
 
 
@@ -18,7 +19,7 @@ class State:
     threads: Threads
     memory: Memory
     hazards: Hazards
-    trace: Trace | None
+    recorder: Recorder | None
     source: SourceLine | None = None  # of the instruction being executed
     last_address: int | None = None  # that it accessed in global memory
 
@@ -53,16 +54,12 @@ class State:
             self._note("store", touch, atomic)
 
     def _note(self, kind: Direction, touch: Touch, atomic: bool) -> None:
-        buffer = touch.region.buffer
-        if buffer is None:
-            return
-        self.last_address = touch.region.base + int(touch.offsets[0])
-        if atomic:
-            self.hazards.ordering.used_atomic(touch.lanes)
-        if self.trace is not None:
-            owners = self.threads.block[touch.lanes], self.threads.thread[touch.lanes]
-            access = Access(kind, buffer, touch.size, self.source, touch.offsets, *owners)
-            self.trace.accesses.append(access)
+        if touch.region.buffer is not None:
+            self.last_address = touch.region.base + int(touch.offsets[0])
+            if atomic:
+                self.hazards.ordering.used_atomic(touch.lanes)
+        if self.recorder is not None:
+            self.recorder.on_access(kind, touch, self.source)
 
     def fault(self, kind: str, what: str, lane: int) -> Fault:
         block, thread = int(self.threads.block[lane]), int(self.threads.thread[lane])

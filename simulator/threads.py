@@ -1,6 +1,7 @@
 """The registers of a batch of blocks. Each thread is one lane of every array."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def warp_bits(mask: Array) -> Array:
 
 
 class Threads:
-    def __init__(self, grid: Dim3, block: Dim3, blocks: range) -> None:
+    def __init__(self, grid: Dim3, block: Dim3, blocks: Sequence[int]) -> None:
         self.grid_dim = grid
         self.block_dim = block
         self.block_count = len(blocks)
@@ -31,7 +32,7 @@ class Threads:
         self._all_lanes = np.arange(self.count)
         # For each lane: its block's place in the batch, and its thread's index in the block.
         self.slot, self.thread = np.divmod(self._all_lanes, lanes_per_block(block))
-        self.block = self.slot + blocks.start
+        self.block = np.array(blocks, np.int64)[self.slot]
         self.alive = self.thread < math.prod(block)
         self._registers: dict[str, Array] = {}
         self.doubts = Doubts(self.count)

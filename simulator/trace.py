@@ -1,4 +1,4 @@
-"""What a launch did: who touched which bytes of global memory, and what that cost."""
+"""What a launch did: who touched which bytes of memory, and what that cost."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from .buffers import Buffer
-from .program import SourceLine
+from .program import Instruction, SourceLine
 from .threads import WARP_SIZE
 from .types import Array
 
@@ -27,13 +27,63 @@ class Access:
     blocks: Array
     threads: Array
 
+    def _warps(self) -> Array:
+        new_warp = (np.diff(self.blocks) != 0) | (np.diff(self.threads // WARP_SIZE) != 0)
+        return np.concatenate([[0], np.cumsum(new_warp)])
+
+    def _distinct_in_each_warp(self, values: Array) -> int:
+        keys = np.sort(self._warps() * (int(values.max()) + 1) + values)
+        return 1 + int(np.count_nonzero(np.diff(keys)))
+
+    @property
+    def requests(self) -> int:
+        """One for each warp."""
+        return int(self._warps()[-1]) + 1
+
     @property
     def sectors(self) -> int:
         """Each warp requests every sector that any of its threads touches, once."""
-        sector = (self.offsets + self.buffer.host_address % SECTOR_BYTES) // SECTOR_BYTES
-        new_warp = (np.diff(self.blocks) != 0) | (np.diff(self.threads // WARP_SIZE) != 0)
-        warp = np.concatenate([[0], np.cumsum(new_warp)])
-        return len(np.unique(warp * (int(sector.max()) + 1) + sector))
+        start = self.buffer.host_address % SECTOR_BYTES
+        return self._distinct_in_each_warp((start + self.offsets) // SECTOR_BYTES)
+
+    @property
+    def used_bytes(self) -> int:
+        return self.size * self._distinct_in_each_warp(self.offsets)
+
+
+@dataclass(frozen=True)
+class SharedAccess:
+    """What one instruction's accesses to one array in shared memory cost."""
+
+    kind: Direction
+    name: str
+    size: int
+    source: SourceLine | None
+    requests: int
+    conflicts: int
+
+
+@dataclass(frozen=True)
+class Touched:
+    """The watched block's part of an access to global or shared memory."""
+
+    kind: Direction
+    name: str
+    buffer: Buffer | None
+    itemsize: int
+    size: int
+    offsets: Array
+    threads: Array
+
+
+@dataclass(frozen=True)
+class Executed:
+    """An instruction, as the watched block ran it."""
+
+    instruction: Instruction
+    threads: Array
+    touches: list[Touched]
+    distance: int | None  # of a shuffle, if it is the same for all lanes
 
 
 @dataclass(frozen=True)
@@ -50,6 +100,10 @@ class Cost:
 
 @dataclass
 class Trace:
+    watched: int | None = None  # the block whose every instruction is kept
+    blocks: Array | None = None  # the only ones whose accesses are kept; None: all
+    executed: list[Executed] = field(default_factory=list)
+    shared: list[SharedAccess] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
     instructions: int = 0
     barriers: int = 0

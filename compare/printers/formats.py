@@ -10,14 +10,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
 from ..environment import Environment
+from ..ir import IrReport
 from ..mapping import IndexMap
 from ..saved import SCHEMA
 from . import mapping
-from .layout import Section
+from .layout import Listing, Section
+from .lexers import MlirLexer
 
 _STYLES = {
     **dict.fromkeys(("pass", "ok", "agree", "faster", "cheaper", "fixed"), "green"),
@@ -37,12 +40,24 @@ def print_sections(console: Console, heading: str, sections: Sequence[Section]) 
     for section in sections:
         console.print()
         if section.title:
-            console.print(Text(section.title, "bold"))
+            console.print(Text(_printable(section.title), "bold"), soft_wrap=True)
+        if section.listing:
+            console.print(_highlighted(section.listing), soft_wrap=True)
         if section.rows:
             console.print(Padding(_table(section), (0, 0, 0, 2), expand=False))
         for note in section.notes:
             # The terminal wraps these, so that a command in one can be copied whole.
             console.print(Text(f"  {_printable(note)}"), soft_wrap=True)
+
+
+def _highlighted(listing: Listing) -> Text:
+    if isinstance(listing.text, Text):
+        return listing.text
+    code = _printable(listing.text.expandtabs(4))
+    lexer = MlirLexer() if listing.lexer == "mlir" else listing.lexer
+    text = Syntax("", lexer, theme="ansi_dark", background_color="default").highlight(code)
+    text.rstrip()
+    return text
 
 
 def _table(section: Section) -> Table:
@@ -68,6 +83,10 @@ def as_markdown(heading: str, sections: Sequence[Section]) -> str:
     for section in sections:
         if section.title:
             blocks.append(f"### {escaped(section.title)}")
+        if section.listing:
+            code = _printable(str(section.listing.text).expandtabs(4)).rstrip()
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+            blocks.append(f"{fence}{section.listing.lexer}\n{code}\n{fence}")
         if section.rows:
             headers = section.headers or [""] * len(section.rows[0])
             rule = line("--:" if header in section.numeric else "---" for header in headers)
@@ -88,6 +107,11 @@ def _plain(value: object) -> object:
     if isinstance(value, IndexMap):
         rest = {name: _plain(part) for name, part in vars(value).items() if name != "accesses"}
         return rest | {"accesses": list(mapping.accesses(value))}
+    if isinstance(value, IrReport):
+        statuses = [vars(each) | {"kernels": len(each.kernels)} for each in value.compilations]
+        return {"kernels": _plain(value.kernels), "results": _plain(statuses)}
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
     if dataclasses.is_dataclass(value):
         return {name: _plain(part) for name, part in vars(value).items()}
     if isinstance(value, list | tuple):

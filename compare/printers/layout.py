@@ -4,9 +4,19 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from rich.text import Text
+
 from ...reference.cases import format_shape
 
 Item = TypeVar("Item")
+
+
+@dataclass
+class Listing:
+    """Text whose lines must stay as they are."""
+
+    text: str | Text
+    lexer: str = "text"
 
 
 @dataclass
@@ -16,6 +26,7 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     notes: list[str] = field(default_factory=list)
     numeric: Sequence[str] = ()  # the headers of the columns to align on the right
+    listing: Listing | None = None
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

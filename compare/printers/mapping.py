@@ -10,125 +10,218 @@ from ...reference import OPERATIONS
 from ...reference.cases import format_shape
 from ...reference.dtypes import Array
 from ...reference.fills import Shape
-from ..mapping import IndexMap, LaunchGeometry, MapReport
+from ..mapping import IndexMap, MapReport
 from ..ownership import NOBODY, Ownership
+from . import phrases
 from .layout import Section, counted, describe_input, grouped, unique
 
 _LAST_RUNS = 2  # always shown, since the last block is where masks matter
+_MOST_LINES = 6  # of source, for each implementation
 
 
 @dataclass
-class _Tensors:
+class Tensors:
     """Tensors that each implementation deals to its threads in one way."""
 
     names: dict[str, list[str]]  # by "load" and "store"
     shape: Shape
+    elements: Array  # all of them or, in a sample, those that some implementation touches
     owners: list[Ownership]  # one per implementation
 
+    @property
+    def title(self) -> str:
+        return ", ".join(f"{kind} {', '.join(names)}" for kind, names in self.names.items())
 
-def sections(report: MapReport, most_runs: int = 16) -> list[Section]:
-    groups = grouped(report.maps, lambda m: (m.op, m.shape, m.dtype))
-    return [_side_by_side(maps, most_runs) for maps in groups]
+    def covers(self, kind: str, tensor: str) -> bool:
+        return tensor in self.names.get(kind, ())
 
 
-def _side_by_side(maps: list[IndexMap], most_runs: int) -> Section:
-    first = maps[0]
-    what = describe_input(first.shape, first.dtype, first.row_stride, first.offset)
+def by_input(report: MapReport) -> list[list[IndexMap]]:
+    return grouped(report.maps, lambda m: (m.op, m.shape, m.dtype))
+
+
+def what_ran(index_map: IndexMap) -> str:
+    return describe_input(index_map.shape, index_map.dtype, index_map.row_stride, index_map.offset)
+
+
+def caveats(maps: list[IndexMap]) -> list[str]:
     notes = unique(f"{m.impl} {m.status}: {m.reason}" for m in maps if m.reason)
-    traced = [m for m in maps if m.launches]
-    if not traced:
-        return Section(f"Index map of {what}", notes=notes or ["Nothing is launched."])
+    for each in maps:
+        if sampled := [
+            block for launch in each.launches[:1] for block in launch.sampled_blocks or ()
+        ]:
+            blocks = phrases.numbered("block", sampled)
+            notes.append(f"Too large to run whole: {each.impl} is a sample, of {blocks}.")
+    return notes if any(m.launches or m.reason for m in maps) else ["Nothing is launched."]
 
+
+def sections(report: MapReport, most_runs: int = 12, brief: bool = False) -> list[Section]:
+    found = []
+    for maps in by_input(report):
+        traced = [m for m in maps if m.launches]
+        title = f"Index map of {what_ran(maps[0])}{', from a simulated run' * bool(traced)}"
+        if not traced:
+            found.append(Section(title, notes=caveats(maps)))
+            continue
+        if not brief:
+            found.append(Section("Lines that load and store", notes=_source_lines(traced)))
+        rows, legend = _table(traced, most_runs, brief)
+        found.append(
+            Section(title, ["", *(m.impl for m in traced)], rows, [*caveats(maps), legend])
+        )
+    return found
+
+
+def _source_lines(maps: list[IndexMap]) -> list[str]:
+    notes = []
+    for each in maps:
+        lines = (line for line in each.memory if line.space == "global" and line.source)
+        quoted = unique(f"  {line.source}  {line.code}" for line in lines)
+        hidden = len(quoted) - _MOST_LINES
+        notes += [
+            each.impl,
+            *quoted[:_MOST_LINES],
+            *[f"  ... {hidden} more; see --memory"] * (hidden > 0),
+        ]
+    return notes
+
+
+def _table(maps: list[IndexMap], most_runs: int, brief: bool) -> tuple[list[list[str]], str]:
     rows = []
-    for number in range(max(len(m.launches) for m in traced)):
-        launches = [m.launches[number] if number < len(m.launches) else None for m in traced]
+    for number in range(max(len(m.launches) for m in maps)):
+        launches = [m.launches[number] if number < len(m.launches) else None for m in maps]
         rows.append(["kernel", *(launch.kernel if launch else "" for launch in launches)])
-        rows.append(["launch", *(_geometry(launch) if launch else "" for launch in launches)])
-    groups = _group_tensors(traced)
+        rows.append(
+            ["launch", *(phrases.geometry(launch) if launch else "" for launch in launches)]
+        )
+    groups = group_tensors(maps)
     for tensors in groups:
-        verbs = ", ".join(f"{kind} {', '.join(names)}" for kind, names in tensors.names.items())
-        rows.append([verbs, *map(_repeats, tensors.owners)])
-        rows += _runs(tensors, OPERATIONS[first.op].on_rows, max(most_runs // len(groups), 4))
-    if (widest := max(int(o.vector.max()) for tensors in groups for o in tensors.owners)) > 1:
-        notes.append(f"x{widest}: a thread moves {widest} elements with one instruction.")
-    return Section(
-        f"Index map of {what}, from a simulated run", ["", *(m.impl for m in traced)], rows, notes
+        rows.append([tensors.title, *map(_repeats, tensors.owners)])
+        facts = {"formula": _formula, "masked off": _masked, "row gaps": _gaps, "sectors": _sectors}
+        for label, fact in () if brief else facts.items():
+            if any(cells := [fact(each, tensors) for each in maps]):
+                rows.append([f"  {label}", *(cell or "-" for cell in cells)])
+        rows += _runs(tensors, maps, max(most_runs // len(groups), 4))
+    widest = max(int(o.vector.max(initial=0)) for tensors in groups for o in tensors.owners)
+    legend = [f"x{widest}: {widest} elements in one instruction."] * (widest > 1)
+    return rows, " ".join(
+        [*legend, "A thread is 32*warp + lane.", *["i is a flat index."] * (not brief)]
     )
 
 
-def _geometry(launch: LaunchGeometry) -> str:
-    def trimmed(sizes: tuple[int, ...]) -> str:
-        return format_shape(sizes).removesuffix("x1").removesuffix("x1")
-
-    blocks = "block" if math.prod(launch.grid) == 1 else "blocks"
-    return f"{trimmed(launch.grid)} {blocks} of {trimmed(launch.block)} threads"
-
-
-def _group_tensors(maps: list[IndexMap]) -> list[_Tensors]:
+def group_tensors(maps: list[IndexMap]) -> list[Tensors]:
     op, shape = OPERATIONS[maps[0].op], maps[0].shape
     wanted = [("load", name, shape) for name in op.tensors]
-    groups: list[_Tensors] = []
+    groups: list[Tensors] = []
     for kind, name, its_shape in [*wanted, ("store", "out", op.output_shape(shape))]:
-        owners = [Ownership.of(m, kind, name, math.prod(its_shape)) for m in maps]
-        if not (groups and all(map(Ownership.same_as, owners, groups[-1].owners))):
-            groups.append(_Tensors({}, its_shape, owners))
+        if any(m.is_sampled for m in maps):
+            touched = (
+                a.index for m in maps for a in m.accesses if (a.kind, a.tensor) == (kind, name)
+            )
+            elements = np.unique(np.concatenate([np.zeros(1, int), *touched]))
+        else:
+            elements = np.arange(math.prod(its_shape))
+        owners = [Ownership.of(m, kind, name, elements) for m in maps]
+        is_alike = bool(groups) and np.array_equal(elements, groups[-1].elements)
+        if not (is_alike and all(map(Ownership.same_as, owners, groups[-1].owners))):
+            groups.append(Tensors({}, its_shape, elements, owners))
         groups[-1].names.setdefault(kind, []).append(name)
     return groups
 
 
+def _formula(index_map: IndexMap, tensors: Tensors) -> str:
+    formulas = [use.formula for use in index_map.uses if tensors.covers(use.kind, use.tensor)]
+    return "; ".join(unique(filter(None, formulas))) if all(formulas) else ""
+
+
+def _masked(index_map: IndexMap, tensors: Tensors) -> str:
+    """The threads of the last block that touch none of these elements."""
+    chosen = [a for a in index_map.accesses if tensors.covers(a.kind, a.tensor)]
+    if not chosen:
+        return ""
+    launch = index_map.launches[chosen[0].launch]
+    last = math.prod(launch.grid) - 1
+    busy = [a.thread[a.block == last] for a in chosen if a.launch == chosen[0].launch]
+    idle = np.setdiff1d(np.arange(math.prod(launch.block)), np.concatenate(busy))
+    return f"block {last} {phrases.some_threads(idle)}" if len(idle) else ""
+
+
+def _gaps(index_map: IndexMap, tensors: Tensors) -> str:
+    """To touch one is a fault, which would have stopped the trace."""
+    gap = (index_map.row_stride or 0) - index_map.shape[-1]
+    is_shown = gap > 0 and "load" in tensors.names and index_map.status == "pass"
+    return f"{counted(gap, 'element')}, never touched" if is_shown else ""
+
+
+def _sectors(index_map: IndexMap, tensors: Tensors) -> str:
+    lines = [
+        x for x in index_map.memory if x.space == "global" and tensors.covers(x.kind, x.tensor)
+    ]
+    if not lines:
+        return ""
+    per_request = sum(line.sectors for line in lines) / sum(line.requests for line in lines)
+    used = sum(line.used_bytes for line in lines) / sum(line.fetched_bytes for line in lines)
+    return f"{per_request:.1f} a request, {used:.0%} used"
+
+
 def _repeats(owners: Ownership) -> str:
-    most = int(owners.touches.max())
+    most = int(owners.touches.max(initial=0))
     if most <= 1:
         return ""
-    return f"({'each' if owners.touches.min() == most else 'up to'} {most} times; first shown)"
+    is_even = owners.touches[owners.touches > 0].min() == most
+    return f"({'each' if is_even else 'up to'} {most} times; first shown)"
 
 
-def _runs(tensors: _Tensors, on_rows: bool, most: int) -> list[list[str]]:
-    size = math.prod(tensors.shape)
-    width = tensors.shape[-1] if on_rows and len(tensors.shape) > 1 else None
-    row_starts = np.arange(0, size, width or size)
-    starts = np.unique(np.concatenate([row_starts, *(o.run_starts for o in tensors.owners)]))
-    edges = np.append(starts, size)
+def _runs(tensors: Tensors, maps: list[IndexMap], most: int) -> list[list[str]]:
+    elements, first = tensors.elements, maps[0]
+    is_matrix = (
+        OPERATIONS[first.op].on_rows and tensors.shape == first.shape and len(first.shape) > 1
+    )
+    width = tensors.shape[-1] if is_matrix else None
+    is_start = np.diff(elements, prepend=-2) != 1
+    if width:
+        is_start |= elements % width == 0
+    for owners in tensors.owners:
+        is_start[owners.run_starts] = True
+    edges = np.append(np.flatnonzero(is_start), len(elements))
+    gap = (first.row_stride or 0) - width if width and "load" in tensors.names else 0
+    blank = [""] * len(maps)
 
-    def row(run: int) -> list[str]:
-        start, stop = int(edges[run]), int(edges[run + 1])
-        cells = (_owners(owners, slice(start, stop)) for owners in tensors.owners)
+    def rows(run: int) -> list[list[str]]:
+        part = slice(int(edges[run]), int(edges[run + 1]))
+        start, last = int(elements[part.start]), int(elements[part.stop - 1])
+        cells = [_owners(o, part, m.is_sampled) for o, m in zip(tensors.owners, maps, strict=True)]
+        label = phrases.span(start, last)
         if width:
-            index, column = divmod(start, width)
-            return [f"  [{index}, {_span(column, column + stop - start - 1)}]", *cells]
-        return [f"  [{_span(start, stop - 1)}]", *cells]
+            label = f"{start // width}, {phrases.span(start % width, last % width)}"
+        found = [[f"  [{label}]", *cells]]
+        if width and gap > 0 and last % width == width - 1 and part.stop < len(elements):
+            found.append([f"  gap of {gap} in x", *blank])
+        if part.stop < len(elements) and elements[part.stop] != last + 1:
+            found.append(["  ... not sampled", *blank])
+        return found
 
-    count = len(starts)
+    count = len(edges) - 1
     if count <= most:
-        return [row(run) for run in range(count)]
+        return [row for run in range(count) for row in rows(run)]
     opening = most - _LAST_RUNS - 1
-    skipped = [f"  ... {counted(count - opening - _LAST_RUNS, 'run')}", *[""] * len(tensors.owners)]
-    return [*map(row, range(opening)), skipped, *map(row, range(count - _LAST_RUNS, count))]
+    return [
+        *(row for run in range(opening) for row in rows(run)),
+        [f"  ... {counted(count - opening - _LAST_RUNS, 'run')}", *blank],
+        *(row for run in range(count - _LAST_RUNS, count) for row in rows(run)),
+    ]
 
 
-def _span(first: int, last: int) -> str:
-    return str(first) if first == last else f"{first}-{last}"
-
-
-def _owners(owners: Ownership, elements: slice) -> str:
+def _owners(owners: Ownership, elements: slice, is_sampled: bool) -> str:
     vector = int(owners.vector[elements.start])
     if vector == NOBODY:
-        return "nobody"
-    who = f"{_series('block', owners.block[elements])} {_series('thread', owners.thread[elements])}"
-    shares = 1 + np.count_nonzero(
-        np.diff(owners.block[elements]) | np.diff(owners.thread[elements])
-    )
-    each = -(-(elements.stop - elements.start) // shares)
+        return "not sampled" if is_sampled else "nobody"
+    blocks, threads = owners.block[elements], owners.thread[elements]
+    who = f"{phrases.series('block', blocks)} {phrases.threads_in_order(threads)}"
+    shares = 1 + np.count_nonzero(np.diff(blocks) | np.diff(threads))
+    each = -(-len(blocks) // shares)
     who = f"{who} x{vector}" if vector > 1 else who
     return f"{who}, {each} each" if shares > 1 and each > vector else who
-
-
-def _series(noun: str, values: Array) -> str:
-    changes = np.flatnonzero(np.diff(values))
-    if not len(changes):
-        return f"{noun} {values[0]}"
-    step = abs(int(values[changes[0] + 1] - values[changes[0]]))
-    return f"{noun}s {values[0]}-{values[-1]}{f' by {step}' if step > 1 else ''}"
 
 
 def accesses(index_map: IndexMap) -> Iterator[dict[str, object]]:

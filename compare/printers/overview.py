@@ -1,11 +1,14 @@
 """`compare`: one operation on about a screen, or a line for each of several."""
 
+import textwrap
+
 from ..bench_result import BenchResult
 from ..overview import CompareReport
 from . import bench, check, mapping
-from .layout import Section, grouped, microseconds
+from .layout import Section, describe_input, grouped, microseconds
 
-_MOST_RUNS = 8
+_MOST_RUNS = 6
+_TEXT_WIDTH = 78
 
 
 def sections(report: CompareReport, simulated: bool) -> list[Section]:
@@ -16,15 +19,46 @@ def sections(report: CompareReport, simulated: bool) -> list[Section]:
     else:
         found = [
             *check.sections(report.check),
-            *mapping.sections(report.map, _MOST_RUNS),
+            *mapping.sections(report.map, _MOST_RUNS, brief=True),
             *bench.sections(report.bench, simulated),
         ]
     said: set[str] = set()
     for section in found:
         section.notes = [note for note in section.notes if note not in said or not note]
         said.update(section.notes)
-    hint = "`abreast check` runs every dtype and edge case."
-    return [*found, Section(None, notes=[*notes, hint])]
+    found[0].notes.append("`abreast check` runs every dtype and edge case.")
+    return [
+        *found,
+        *([Section(None, notes=notes)] if notes else []),
+        *_explanation(report, simulated),
+    ]
+
+
+def _explanation(report: CompareReport, simulated: bool) -> list[Section]:
+    traced = [each for each in report.map.maps if each.launches]
+    if len({each.impl for each in traced}) < 2:
+        return []
+    title = "What may make one slower" if simulated else "What may explain the gap"
+    nothing = f"Nothing stands out in the counts{'' if simulated else ' of a slower one'}."
+    inputs = grouped(report.differences, lambda d: (d.op, d.shape, d.dtype))
+    several = len({(each.op, each.shape, each.dtype) for each in traced}) > 1
+    if inputs and not several:
+        title += f", on {describe_input(inputs[0][0].shape, inputs[0][0].dtype, None, 0)}"
+    notes = []
+    for differences in inputs:
+        first = differences[0]
+        notes += [f"{first.op} on {describe_input(first.shape, first.dtype, None, 0)}:"] * several
+        for number, each in enumerate(differences, 1):
+            place = f" ({each.source})" if each.source else ""
+            text = f"{number}. {each.impl} {each.evidence} in {each.other}{place}"
+            notes += textwrap.wrap(
+                text,
+                _TEXT_WIDTH,
+                subsequent_indent="   ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+    return [Section(title, notes=notes or [nothing])]
 
 
 def _summary(report: CompareReport, simulated: bool) -> list[Section]:

@@ -37,8 +37,8 @@ def _pass_barrier(state: State) -> None:
     threads = state.threads
     state.hazards.ordering.passed_barrier()
     arrivals = np.bincount(threads.slot[threads.lanes], minlength=threads.block_count)
-    if state.trace is not None:
-        state.trace.barriers += int(np.count_nonzero(arrivals))
+    if state.recorder is not None:
+        state.recorder.on_barrier(int(np.count_nonzero(arrivals)))
     exists = threads.thread < math.prod(threads.block_dim)
     if (skipped := exists & ~threads.alive & (arrivals > 0)[threads.slot]).any():
         what = "exits without reaching a barrier that others of its block wait at"

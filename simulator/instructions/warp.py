@@ -53,6 +53,8 @@ def shuffle(d: Decoder) -> Rendezvous:
         lanes = state.threads.lanes
         lane = lanes % WARP_SIZE
         step, bounds = read_step(state) & 31, read_bounds(state).astype(np.int64)
+        if state.recorder is not None:
+            state.recorder.on_shuffle(step)
         # The bits set in `segment` split the warp into independent parts.
         segment = bounds >> 8 & 31
         limit = lane & segment | bounds & 31 & ~segment
