@@ -121,17 +121,18 @@ def _describe(launch: Launch, job: Job, raw: bool, result: Compilation) -> Compi
 
 def _by_line(
     artifacts: Artifacts,
-    ptx: Iterable[Instruction],
+    ptx: list[Instruction],
     sass: Iterable[machine_code.MachineInstruction],
 ) -> list[CompiledLine]:
     """In the kernel's own file, an instruction is listed once: under the innermost line."""
+    own_file = next((each.stack[-1].file for each in ptx if each.stack), None)
     lines: dict[SourceLine, CompiledLine] = {}
     stages: dict[str, Iterable[Instruction | machine_code.MachineInstruction]]
     stages = {"ptx": ptx, "sass": sass}
     for stage, instructions in stages.items():
         for instruction in instructions:
             stack = instruction.stack
-            own = [place for place in stack if place.file == stack[-1].file]
+            own = [place for place in stack if place.file == own_file]
             for place in (*(place for place in stack if place not in own), *own[:1]):
                 if place not in lines:
                     code = artifacts.line(place)

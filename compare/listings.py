@@ -5,7 +5,7 @@ import re
 
 STAGES = ("source", "ttir", "ttgir", "llir", "ptx", "sass")
 
-_MLIR_NOISE = [r"(?m)^#loc.*\n", r' loc\((?:"[^"]*"|[^()]|\((?:"[^"]*"|[^()])*\))*\)']
+_MLIR_NOISE = [r"(?m)^#loc.*\n", r' loc\((?:"[^"]*"|[^()"]|\((?:"[^"]*"|[^()"])*\))*\)']
 _NOISE = {
     "ttir": _MLIR_NOISE,
     "ttgir": _MLIR_NOISE,
@@ -16,6 +16,7 @@ _NOISE = {
     "ptx": [
         r"(?s)\t\.section\s+\.debug.*",
         r"(?m)[ \t]*//.*$",
+        r"(?m)^\.global [^;=]* (\w+)(?: = [^;]*)?;\n(?![\s\S]*\b\1\b)",  # constants that are unused
         r"(?m)^\s*(?:\.loc\b|\.file\b|\$L__(?:tmp|func_begin|func_end)\d+:).*\n",
     ],
     "sass": [r"(?m)^\s*(?://|\.(?!L_x))[^\n]*\n", r"(?m)^.*\*/\s+NOP;?\s*\n", r"/\*[0-9a-f]+\*/ *"],

@@ -28,10 +28,10 @@ def test_compare_fits_a_screen(cli, target):
     device = "sim" if target.is_simulated else "cuda"
     code, out, _ = cli("compare", "softmax", "--shape", "4x33", "--device", device)
     assert code == 0
-    assert len(out.splitlines()) <= 36
+    assert len(out.splitlines()) <= 40
     assert max(map(len, out.splitlines())) <= 80
     assert "triton and cuda agree on 6 cases" in out
-    assert "block 0 threads 0-1 x4" in out
+    assert "block 0 warp 0 lanes 0-1 x4" in out
     assert ("need a GPU" if target.is_simulated else "vs torch") in out
     assert ("in the simulator" in out.splitlines()[0]) == target.is_simulated
 
@@ -61,6 +61,7 @@ def test_compare_on_an_empty_shape(cli):
     [
         ("check", "results", {"op", "impl", "status", "faults", "warnings"}),
         ("map", "maps", {"impl", "accesses"}),
+        ("ir", "kernels", {"impl", "name", "registers", "stages"}),
         ("bench", "results", {"op", "impl", "shape", "dtype", "median_us", "gbps"}),
     ],
 )
@@ -73,7 +74,7 @@ def test_json_has_its_fixed_keys(command, key, fixed, cli):
     assert all(fixed <= entry.keys() for entry in document[key])
 
 
-@pytest.mark.parametrize("command", ["compare", "check", "map", "bench", "list", "doctor"])
+@pytest.mark.parametrize("command", ["compare", "check", "map", "bench", "ir", "list", "doctor"])
 def test_every_command_has_every_format(command, cli):
     words = (command,) if command in ("list", "doctor") else (command, *SMALL)
     outputs = {name: cli(*words, "--format", name)[1] for name in ("json", "csv", "markdown")}
@@ -93,7 +94,7 @@ def test_an_output_file_takes_its_format_from_its_name(cli, tmp_path):
 def test_a_failed_command_keeps_the_old_file(cli, tmp_path):
     path = tmp_path / "result.json"
     path.write_text("precious")
-    assert cli("map", "add", "--shape", "2**30", "-o", path)[0] == 2
+    assert cli("map", "add", "--shape", "2**40", "-o", path)[0] == 2
     assert path.read_text() == "precious"
 
 
@@ -125,7 +126,7 @@ def test_a_wrong_kernel_exits_1_with_valid_json(cli, monkeypatch):
         ("check add --offset -1", "--offset"),
         ("check add --shape 2**40", "1,099,511,627,776 elements, and the limit"),
         ("check add --shape 0x2**62", "the limit"),
-        ("map softmax --shape 4x33 --row-stride 99999999999", "the limit for tracing"),
+        ("map softmax --shape 4x33 --row-stride 99999999999", "the limit for mapping"),
         ("bench add --shape 0", "nothing to measure"),
         ("bench --suite standard --shape 4", "its own shapes"),
         ("check add -i trition", "did you mean triton?"),

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
@@ -20,7 +21,7 @@ from ..mapping import IndexMap
 from ..saved import SCHEMA
 from . import mapping
 from .layout import Listing, Section
-from .lexers import MlirLexer
+from .lexers import OWN_LEXERS
 
 _STYLES = {
     **dict.fromkeys(("pass", "ok", "agree", "faster", "cheaper", "fixed"), "green"),
@@ -46,15 +47,22 @@ def print_sections(console: Console, heading: str, sections: Sequence[Section]) 
         if section.rows:
             console.print(Padding(_table(section), (0, 0, 0, 2), expand=False))
         for note in section.notes:
-            # The terminal wraps these, so that a command in one can be copied whole.
-            console.print(Text(f"  {_printable(note)}"), soft_wrap=True)
+            console.print(Text(_wrapped(f"  {_printable(note)}", console)), soft_wrap=True)
+
+
+def _wrapped(note: str, console: Console) -> str:
+    """Between words. A command is left for the terminal to wrap, so that it can be copied whole."""
+    if not console.is_terminal or len(note) <= console.width or "abreast " in note:
+        return note
+    indent = " " * (len(note) - len(note.lstrip()) + 2)
+    return textwrap.fill(note, console.width, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _highlighted(listing: Listing) -> Text:
     if isinstance(listing.text, Text):
         return listing.text
     code = _printable(listing.text.expandtabs(4))
-    lexer = MlirLexer() if listing.lexer == "mlir" else listing.lexer
+    lexer = OWN_LEXERS[listing.lexer]() if listing.lexer in OWN_LEXERS else listing.lexer
     text = Syntax("", lexer, theme="ansi_dark", background_color="default").highlight(code)
     text.rstrip()
     return text

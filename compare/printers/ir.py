@@ -10,7 +10,7 @@ from ..ir import Compilation, CompiledKernel, CompiledLine, IrReport
 from . import phrases
 from .layout import Listing, Section, describe_input, grouped, unique
 
-_LEXERS = {"triton": "python", "cuda": "cuda", "llir": "llvm", "ptx": "ptx", "sass": "gas"}
+_LEXERS = {"triton": "python", "cuda": "cuda", "llir": "llvm", "ptx": "ptx", "sass": "sass"}
 
 
 def _widths(counts: dict[int, int]) -> str:
@@ -74,20 +74,17 @@ def _digest(compared: Sequence[Compilation]) -> list[Section]:
     launches = list(zip_longest(*(each.kernels for each in compared)))
     for number, kernels in enumerate(launches, 1):
         rows = [[name, *(fact(k) if k else "" for k in kernels)] for name, fact in _FACTS.items()]
-        notes = [
-            f"{label} {layout}"
-            for label, kernel in zip(labels, kernels, strict=True)
-            for layout in (kernel.layouts if kernel else ())
-        ]
+        layouts = zip_longest(*(k.layouts if k else () for k in kernels), fillvalue="")
+        rows += [["" if n else "layouts", *cells] for n, cells in enumerate(layouts)]
         title = f"Compiled for {' and '.join(unique(map(_input, compared)))}"
         title += f": kernel {number} of {len(launches)}" if len(launches) > 1 else ""
-        found.append(Section(title, ["", *labels], rows, notes))
+        found.append(Section(title, ["", *labels], rows))
     return found
 
 
 def digests(report: IrReport) -> list[Section]:
     found = [s for same in grouped(report.compilations, _input) for s in _digest(same)]
-    legend = "Counts are of instructions as written, not as run. Occupancy is the most possible."
+    legend = "Instructions are counted as written, not as run. Occupancy is theoretical."
     return [*found, Section(None, notes=[legend])] if found else []
 
 

@@ -1,4 +1,4 @@
-"""Highlighting for the one stage that Pygments does not know."""
+"""Highlighting for the stages that Pygments does not know."""
 
 from typing import ClassVar
 
@@ -18,3 +18,17 @@ class MlirLexer(RegexLexer):
             (r"\w+|\s+|.", Text),
         ]
     }
+
+
+class SassLexer(RegexLexer):
+    tokens: ClassVar = {
+        "root": [
+            (r"@?!?\bU?[RP](?:\d+|Z|T)\b", Name.Variable),
+            (r"\b[A-Z][A-Z0-9_]+(?:\.\w+)*", Keyword),
+            (r"-?\b\d[\w.+]*", Number),
+            (r"\w+|\s+|.", Text),
+        ]
+    }
+
+
+OWN_LEXERS = {"mlir": MlirLexer, "sass": SassLexer}

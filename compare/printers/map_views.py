@@ -46,10 +46,12 @@ def selection(maps: list[IndexMap], focus: Focus) -> list[Section]:
             what = f"{first.kind} {first.tensor}[{phrases.ranges(index)}]"
             what += f" x{first.vector}" if first.vector > 1 else ""
             what = f"launch {first.launch + 1}: {what}" if len(each.launches) > 1 else what
-            rows.append([each.impl if group is groups[0] else "", what, who, first.source or ""])
+            cells = [what, *[who] * (focus.thread is None), first.source or ""]
+            rows.append([each.impl if group is groups[0] else "", *cells])
         if each.launches and not groups:
-            rows.append([each.impl, "not in the sample" if each.is_sampled else "nothing", "", ""])
+            rows.append([each.impl, "not in the sample" if each.is_sampled else "nothing"])
         notes += _quotes(each)
+    rows = [row + [""] * (max(map(len, rows)) - len(row)) for row in rows]
     return [Section(f"{title} of {what_ran(maps[0])}; indices are flat", (), rows, unique(notes))]
 
 
@@ -64,7 +66,7 @@ def memory(maps: list[IndexMap]) -> list[Section]:
         found.append(Section(title, ["line", "", *numeric], rows, notes + caveats([each]), numeric))
     found[-1].notes += [
         "A request is one warp's instruction, of so many bytes a lane. Global memory",
-        "comes in 32-byte sectors. A conflict is an extra pass over shared memory's banks.",
+        "comes in 32-byte sectors. A conflict is an extra pass over the shared banks.",
     ]
     return found
 

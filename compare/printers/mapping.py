@@ -104,9 +104,7 @@ def _table(maps: list[IndexMap], most_runs: int, brief: bool) -> tuple[list[list
         rows += _runs(tensors, maps, max(most_runs // len(groups), 4))
     widest = max(int(o.vector.max(initial=0)) for tensors in groups for o in tensors.owners)
     legend = [f"x{widest}: {widest} elements in one instruction."] * (widest > 1)
-    return rows, " ".join(
-        [*legend, "A thread is 32*warp + lane.", *["i is a flat index."] * (not brief)]
-    )
+    return rows, " ".join([*legend, "thread = 32*warp + lane.", *["i: flat index."] * (not brief)])
 
 
 def group_tensors(maps: list[IndexMap]) -> list[Tensors]:
@@ -169,7 +167,7 @@ def _repeats(owners: Ownership) -> str:
     if most <= 1:
         return ""
     is_even = owners.touches[owners.touches > 0].min() == most
-    return f"({'each' if is_even else 'up to'} {most} times; first shown)"
+    return f"(each {most} times; first shown)" if is_even else "(some repeated; first shown)"
 
 
 def _runs(tensors: Tensors, maps: list[IndexMap], most: int) -> list[list[str]]:

@@ -20,12 +20,12 @@ def sections(maps: list[IndexMap], focus: Focus) -> list[Section]:
     block = focus.block or 0
     traced = [each for each in maps if each.reduction]
     columns = [[_rows_of(each, block), *_steps(each)] for each in traced]
-    rows = [list(row) for row in zip_longest(*columns, fillvalue="")]
+    rows = [[str(n or ""), *row] for n, row in enumerate(zip_longest(*columns, fillvalue=""))]
     title = f"How block {block} reduces, on {what_ran(maps[0])}"
     notes = [
         f"In {m.impl}, that block does nothing." for m in maps if m.launches and not m.reduction
     ]
-    steps = Section(title, [each.impl for each in traced], rows, notes + caveats(maps))
+    steps = Section(title, ["", *(each.impl for each in traced)], rows, notes + caveats(maps))
     return [steps, *(slots for each in traced if (slots := _slots(each)).rows)]
 
 
@@ -41,7 +41,7 @@ def _steps(index_map: IndexMap) -> list[str]:
     for number, step in enumerate(steps):
         if len(index_map.launches) > 1 and (not number or steps[number - 1].launch != step.launch):
             cells.append(f"In {index_map.launches[step.launch].kernel}:")
-        cells.append(f"{number + 1}. {_say(step)}")
+        cells.append(_say(step))
     hidden = len(cells) - _MOST_STEPS
     return cells if hidden <= 1 else [*cells[: _MOST_STEPS - 4], f"... {hidden} steps", *cells[-4:]]
 
