@@ -44,35 +44,17 @@ class _Profile:
     def __init__(self, index_map: IndexMap, multiprocessors: int) -> None:
         self.map, self.multiprocessors = index_map, multiprocessors
         op, dtype = OPERATIONS[index_map.op], DTYPES[index_map.dtype]
-        self.sizes = dict.fromkeys(op.tensors, dtype.itemsize)
+        self.itemsize = dtype.itemsize
         self.lines = [line for line in index_map.memory if line.space == "global"]
         self.bytes = sum(line.used_bytes for line in self.lines) or 1
         # What had to move, of the part that was traced: the inputs once, and their share of output.
-        inputs = sum(self.elements(name) * size for name, size in self.sizes.items())
-        whole = math.prod(index_map.shape) * sum(self.sizes.values())
-        self.needed = (inputs * op.bytes_moved(index_map.shape, dtype) / whole) or 1
+        inputs = len(op.tensors) * math.prod(index_map.shape) * dtype.itemsize
+        traced = sum(index_map.bytes_touched().values()) / max(inputs, 1)
+        self.needed = traced * op.bytes_moved(index_map.shape, dtype) or 1
         self.traced_threads = [
             len(launch.sampled_blocks or range(math.prod(launch.grid))) * math.prod(launch.block)
             for launch in index_map.launches
         ]
-
-    def elements(self, tensor: str) -> int:
-        uses = (u for u in self.map.uses if (u.kind, u.tensor) == ("load", tensor))
-        return max((use.elements for use in uses), default=0)
-
-
-def times_read(index_map: IndexMap) -> dict[str, float]:
-    """Of each input: the bytes that warps ask for, over those of the elements that are touched."""
-    profile = _Profile(index_map, 0)
-    return {
-        name: sum(line.used_bytes for line in _loads_of(profile, name)) / (count * size)
-        for name, size in profile.sizes.items()
-        if (count := profile.elements(name))
-    }
-
-
-def _loads_of(profile: _Profile, tensor: str) -> list[LineTraffic]:
-    return [line for line in profile.lines if (line.kind, line.tensor) == ("load", tensor)]
 
 
 def describe_times(times: float) -> str:
@@ -81,8 +63,8 @@ def describe_times(times: float) -> str:
 
 
 def _rereading(profile: _Profile) -> _Measure:
-    name, times = max(times_read(profile.map).items(), key=lambda item: item[1], default=("x", 1))
-    sources = dict.fromkeys(line.source for line in _loads_of(profile, name) if line.source)
+    name, times = max(profile.map.times_read().items(), key=lambda item: item[1], default=("x", 1))
+    sources = dict.fromkeys(line.source for line in profile.map.loads_of(name) if line.source)
     said = describe_times(times)
     return _Measure(times, f"reads {name} {said}", said, ", ".join(list(sources)[:3]) or None)
 
@@ -94,7 +76,7 @@ def _split_vector(profile: _Profile, line: LineTraffic) -> float:
     """
     key = line.launch, line.kind, line.tensor
     use = next(use for use in profile.map.uses if (use.launch, use.kind, use.tensor) == key)
-    run_bytes = use.adjacent * profile.sizes.get(line.tensor, DTYPES[profile.map.dtype].itemsize)
+    run_bytes = use.adjacent * profile.itemsize
     return max(run_bytes / line.bytes_per_lane, 1) if run_bytes <= 16 else 1
 
 

@@ -11,8 +11,9 @@ import torch
 from .. import simulator
 from ..bindings.launch import Launch
 from ..bindings.simulation import TracedLaunch
+from ..reference import OPERATIONS
 from ..reference.cases import format_shape
-from ..reference.dtypes import Array
+from ..reference.dtypes import DTYPES, Array
 from ..reference.fills import Shape
 from .attempt import Job
 from .case_result import CaseResult
@@ -23,7 +24,7 @@ from .inputs import place
 from .observation import observe
 from .reduction import ReductionStep, retell
 from .request import MAX_OBSERVED, Request, require_within, storage_size
-from .traffic import LineTraffic
+from .traffic import LineTraffic, by_line
 from .trial import run_trial
 
 _BLOCKS_AT_EACH_END = 4  # of a sample
@@ -100,6 +101,25 @@ class IndexMap(CaseResult):
     def is_sampled(self) -> bool:
         return any(launch.sampled_blocks is not None for launch in self.launches)
 
+    def loads_of(self, tensor: str) -> list[LineTraffic]:
+        return [line for line in self.memory if (line.kind, line.tensor) == ("load", tensor)]
+
+    def bytes_touched(self) -> dict[str, int]:
+        """Of each input that is loaded at all, counting an element once."""
+        inputs, itemsize = OPERATIONS[self.op].tensors, DTYPES[self.dtype].itemsize
+        uses = (use for use in self.uses if use.kind == "load" and use.tensor in inputs)
+        return {
+            use.tensor: use.elements * itemsize for use in sorted(uses, key=lambda u: u.elements)
+        }
+
+    def times_read(self) -> dict[str, float]:
+        """Of each input: the bytes that warps ask for, over those of the elements that they touch."""
+        return {
+            name: sum(line.used_bytes for line in self.loads_of(name) if line.space == "global")
+            / size
+            for name, size in self.bytes_touched().items()
+        }
+
 
 @dataclass
 class MapReport:
@@ -171,7 +191,7 @@ def _trace(focus: Focus, job: Job) -> IndexMap:
         accesses = list(_by_element(number, traced, tensors, name_of))
         result.launches.append(MappedLaunch(**vars(footprint), sampled_blocks=traced.sampled))
         result.uses += _uses(accesses, traced.launch)
-        result.memory += _traffic(number, traced, name_of)
+        result.memory += by_line(number, traced, name_of)
         result.instructions += traced.trace.instructions
         result.accesses += _in_focus(accesses, focus, job)
         if result.reduction is not None:
@@ -211,26 +231,6 @@ def _uses(accesses: list[ElementAccesses], launch: Launch) -> Iterator[TensorUse
         shares = Shares(index, block, thread)
         formula = find_formula(shares, launch.grid, launch.block)
         yield TensorUse(*key, int(elements), shares.adjacent, formula)
-
-
-def _traffic(
-    number: int, traced: TracedLaunch, name_of: Callable[[simulator.Buffer], str]
-) -> list[LineTraffic]:
-    artifacts, lines = traced.launch.artifacts(), {}
-    accesses: list[simulator.Access | simulator.SharedAccess]
-    accesses = [*traced.trace.accesses, *traced.trace.shared]
-    for access in accesses:
-        if isinstance(access, simulator.Access):
-            what = access.kind, "global", name_of(access.buffer), access.size
-        else:
-            what = access.kind, "shared", access.name, access.size
-        if (key := (access.source, what)) not in lines:
-            source, code = None, ""
-            if access.source:
-                source, code = str(access.source), artifacts.line(access.source)
-            lines[key] = LineTraffic(number, source, code, *what)
-        lines[key].add(access)
-    return list(lines.values())
 
 
 def _in_focus(accesses: list[ElementAccesses], focus: Focus, job: Job) -> Iterator[ElementAccesses]:

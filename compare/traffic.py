@@ -1,8 +1,10 @@
 """How well each source line uses memory, counted from a trace."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .. import simulator
+from ..bindings.simulation import TracedLaunch
 
 
 @dataclass
@@ -30,3 +32,23 @@ class LineTraffic:
             self.used_bytes += access.used_bytes
         else:
             self.bank_conflicts += access.conflicts
+
+
+def by_line(
+    number: int, traced: TracedLaunch, name_of: Callable[[simulator.Buffer], str]
+) -> list[LineTraffic]:
+    artifacts, lines = traced.launch.artifacts(), {}
+    accesses: list[simulator.Access | simulator.SharedAccess]
+    accesses = [*traced.trace.accesses, *traced.trace.shared]
+    for access in accesses:
+        if isinstance(access, simulator.Access):
+            what = access.kind, "global", name_of(access.buffer), access.size
+        else:
+            what = access.kind, "shared", access.name, access.size
+        if (key := (access.source, what)) not in lines:
+            source, code = None, ""
+            if access.source:
+                source, code = str(access.source), artifacts.line(access.source)
+            lines[key] = LineTraffic(number, source, code, *what)
+        lines[key].add(access)
+    return list(lines.values())

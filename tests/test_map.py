@@ -244,6 +244,13 @@ def test_memory_counts_are_the_profilers(words, counts, cli):
 
 def test_the_memory_view_says_how_often_an_input_is_read(cli):
     assert "It reads x three times." in cli("map", "softmax", "-i", "cuda:plain", "--memory")[1]
+    assert "Nothing is launched." in cli("map", "add", "--shape", "0", "--memory")[1]
+
+
+def test_the_rounds_of_a_tree_are_folded(cli):
+    path = CHECKOUT / "tests" / "user_kernels" / "softmax_cuda_02.py"
+    _, out, _ = cli("map", "softmax", "-i", path, "--shape", "2x300", "--reduction")
+    assert out.count("... 6 more rounds of those 4 steps") == 2
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 from rich.text import Text
 
 from ...reference import OPERATIONS
-from ..explanation import describe_times, times_read
+from ..explanation import describe_times
 from ..mapping import Focus, IndexMap
 from ..ownership import NOBODY, Ownership
 from ..traffic import LineTraffic
@@ -59,7 +59,7 @@ def memory(maps: list[IndexMap]) -> list[Section]:
     numeric = ["bytes", "requests", "sectors each", "used", "conflicts"]
     found = []
     for each in maps:
-        rereads = [f"{name} {describe_times(times)}" for name, times in times_read(each).items()]
+        rereads = [f"{name} {describe_times(times)}" for name, times in each.times_read().items()]
         notes = [f"It reads {' and '.join(rereads)}."] if rereads else []
         rows = [_traffic(line, len(each.launches) > 1) for line in each.memory]
         title = f"{each.impl}: memory by line, on {what_ran(each)}"

@@ -50,7 +50,11 @@ def some_threads(threads: Sequence[int] | Array) -> str:
     warps, lanes = np.divmod(np.unique(threads), WARP)
     is_product = len(np.unique(warps)) * len(np.unique(lanes)) == len(lanes)
     by_warp = f"{numbered('lane', lanes)} of {numbered('warp', warps)}"
-    return by_warp if is_product and ("," in plain or " by 32" in plain) else plain
+    return (
+        by_warp
+        if is_product and warps[0] != warps[-1] and ("," in plain or " by 32" in plain)
+        else plain
+    )
 
 
 def threads_in_order(threads: Array) -> str:

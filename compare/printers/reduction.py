@@ -1,6 +1,8 @@
 """A reduction as numbered steps, a column per implementation, and its shared slots."""
 
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import takewhile, zip_longest
 
 import numpy as np
 
@@ -9,11 +11,12 @@ from ..explanation import describe_times
 from ..mapping import Focus, IndexMap
 from ..reduction import ReductionStep
 from . import phrases
-from .layout import Section, counted
+from .layout import Section, counted, grouped
 from .mapping import caveats, what_ran
 
 _MOST_STEPS = 40
 _MOST_SLOTS = 16
+_LONGEST_ROUND, _ROUNDS_TO_FOLD = 8, 4
 
 
 def sections(maps: list[IndexMap], focus: Focus) -> list[Section]:
@@ -37,13 +40,35 @@ def _rows_of(index_map: IndexMap, block: int) -> str:
 
 
 def _steps(index_map: IndexMap) -> list[str]:
-    steps, cells = index_map.reduction or [], []
-    for number, step in enumerate(steps):
-        if len(index_map.launches) > 1 and (not number or steps[number - 1].launch != step.launch):
-            cells.append(f"In {index_map.launches[step.launch].kernel}:")
-        cells.append(_say(step))
+    cells = []
+    for steps in grouped(index_map.reduction or (), lambda step: step.launch):
+        if len(index_map.launches) > 1:
+            cells.append(f"In {index_map.launches[steps[0].launch].kernel}:")
+        cells += _folded(steps)
     hidden = len(cells) - _MOST_STEPS
     return cells if hidden <= 1 else [*cells[: _MOST_STEPS - 4], f"... {hidden} steps", *cells[-4:]]
+
+
+def _folded(steps: list[ReductionStep]) -> Iterator[str]:
+    """Of a loop that goes round many times, as in a tree, only the first and the last round."""
+    themes, start = [(s.kind, s.name, s.operation, s.source) for s in steps], 0
+    while start < len(steps):
+        length = max(range(1, _LONGEST_ROUND + 1), key=partial(_rounds, themes[start:]))
+        rounds = _rounds(themes[start:], length)
+        if rounds < _ROUNDS_TO_FOLD:
+            yield _say(steps[start])
+            start += 1
+            continue
+        end = start + rounds * length
+        yield from map(_say, steps[start : start + length])
+        yield f"... {rounds - 2} more rounds of those {counted(length, 'step')}, then:"
+        yield from map(_say, steps[end - length : end])
+        start = end
+
+
+def _rounds(themes: Sequence[object], length: int) -> int:
+    repeats = (themes[i : i + length] == themes[:length] for i in range(0, len(themes), length))
+    return sum(takewhile(bool, repeats))
 
 
 def _say(step: ReductionStep) -> str:
