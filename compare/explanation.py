@@ -49,7 +49,7 @@ class _Profile:
         self.bytes = sum(line.used_bytes for line in self.lines) or 1
         # What had to move, of the part that was traced: the inputs once, and their share of output.
         inputs = len(op.tensors) * math.prod(index_map.shape) * dtype.itemsize
-        traced = sum(index_map.bytes_touched().values()) / max(inputs, 1)
+        traced = sum(index_map.bytes_touched.values()) / max(inputs, 1)
         self.needed = traced * op.bytes_moved(index_map.shape, dtype) or 1
         self.traced_threads = [
             len(launch.sampled_blocks or range(math.prod(launch.grid))) * math.prod(launch.block)

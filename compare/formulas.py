@@ -19,7 +19,7 @@ class Shares:
     def __init__(self, index: Array, block: Array, thread: Array) -> None:
         span = int(index.max()) + 2  # so that no thread's last element adjoins the next's first
         blocks, rank = np.unique(block, return_inverse=True)  # a sample's ids could overflow a key
-        keys = _distinct((rank << 10 | thread) * span + index)
+        keys = distinct((rank << 10 | thread) * span + index)
         owner, self.index = np.divmod(keys, span)
         self.starts = np.flatnonzero(np.diff(owner, prepend=-1))
         self.counts = np.diff(self.starts, append=len(owner))
@@ -41,14 +41,15 @@ def find_formula(shares: Shares, grid: Dim3, size: Dim3) -> str | None:
     return None
 
 
-def _distinct(values: Array) -> Array:
+def distinct(values: Array) -> Array:
+    """Of whole numbers from 0 up, in order. Sorting is quick, since they nearly are already."""
     values = np.sort(values)
     return np.asarray(values[np.diff(values, prepend=-1) != 0])
 
 
 def _counters(offsets: Array, starts: Array, counts: Array) -> list[tuple[int, int]] | None:
     """The step and count of each nested loop that gives the threads' offsets, innermost first."""
-    every = _distinct(offsets)
+    every = distinct(offsets)
     # Otherwise any scatter at all would pass, as "some offsets below a large bound".
     if not np.array_equal(np.maximum.reduceat(offsets, starts), every[counts - 1]):
         return None

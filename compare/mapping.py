@@ -11,15 +11,14 @@ import torch
 from .. import simulator
 from ..bindings.launch import Launch
 from ..bindings.simulation import TracedLaunch
-from ..reference import OPERATIONS
 from ..reference.cases import format_shape
-from ..reference.dtypes import DTYPES, Array
+from ..reference.dtypes import Array
 from ..reference.fills import Shape
 from .attempt import Job
 from .case_result import CaseResult
 from .errors import BadInput
 from .footprint import Footprint
-from .formulas import Shares, find_formula
+from .formulas import Shares, distinct, find_formula
 from .inputs import place
 from .observation import observe
 from .reduction import ReductionStep, retell
@@ -83,7 +82,6 @@ class TensorUse:
     launch: int
     kind: str
     tensor: str
-    elements: int  # that are touched at least once
     adjacent: float  # how many neighbouring elements a thread takes, on average
     formula: str | None
 
@@ -93,6 +91,7 @@ class IndexMap(CaseResult):
     launches: list[MappedLaunch] = field(default_factory=list)
     uses: list[TensorUse] = field(default_factory=list)
     memory: list[LineTraffic] = field(default_factory=list)
+    bytes_touched: dict[str, int] = field(default_factory=dict)  # of each input, counted once
     instructions: int = 0  # PTX, per warp, in the blocks that ran
     reduction: list[ReductionStep] | None = None
     accesses: list[ElementAccesses] = field(default_factory=list)
@@ -102,22 +101,14 @@ class IndexMap(CaseResult):
         return any(launch.sampled_blocks is not None for launch in self.launches)
 
     def loads_of(self, tensor: str) -> list[LineTraffic]:
-        return [line for line in self.memory if (line.kind, line.tensor) == ("load", tensor)]
-
-    def bytes_touched(self) -> dict[str, int]:
-        """Of each input that is loaded at all, counting an element once."""
-        inputs, itemsize = OPERATIONS[self.op].tensors, DTYPES[self.dtype].itemsize
-        uses = (use for use in self.uses if use.kind == "load" and use.tensor in inputs)
-        return {
-            use.tensor: use.elements * itemsize for use in sorted(uses, key=lambda u: u.elements)
-        }
+        wanted = "load", "global", tensor
+        return [line for line in self.memory if (line.kind, line.space, line.tensor) == wanted]
 
     def times_read(self) -> dict[str, float]:
-        """Of each input: the bytes that warps ask for, over those of the elements that they touch."""
+        """Of each input: the bytes that warps ask for, over those of the elements they touch."""
         return {
-            name: sum(line.used_bytes for line in self.loads_of(name) if line.space == "global")
-            / size
-            for name, size in self.bytes_touched().items()
+            name: sum(line.used_bytes for line in self.loads_of(name)) / size
+            for name, size in self.bytes_touched.items()
         }
 
 
@@ -186,9 +177,13 @@ def _trace(focus: Focus, job: Job) -> IndexMap:
 
     result = IndexMap.of(job, trial)
     result.reduction = [] if focus.reduction else None
+    loaded: dict[str, list[Array]] = {}
     for number, traced in enumerate(trial.launches):
         footprint = Footprint.of(traced.launch, job.target.arch)
         accesses = list(_by_element(number, traced, tensors, name_of))
+        for access in accesses:
+            if access.kind == "load" and access.tensor in job.op.tensors:
+                loaded.setdefault(access.tensor, []).append(access.index)
         result.launches.append(MappedLaunch(**vars(footprint), sampled_blocks=traced.sampled))
         result.uses += _uses(accesses, traced.launch)
         result.memory += by_line(number, traced, name_of)
@@ -196,6 +191,8 @@ def _trace(focus: Focus, job: Job) -> IndexMap:
         result.accesses += _in_focus(accesses, focus, job)
         if result.reduction is not None:
             result.reduction += retell(number, traced.trace.executed, name_of)
+    for name, indices in loaded.items():
+        result.bytes_touched[name] = len(distinct(np.concatenate(indices))) * job.dtype.itemsize
     return result
 
 
@@ -227,10 +224,9 @@ def _uses(accesses: list[ElementAccesses], launch: Launch) -> Iterator[TensorUse
             np.concatenate([getattr(a, name) for a in chosen])
             for name in ("index", "block", "thread")
         )
-        elements = 1 + np.count_nonzero(np.diff(np.sort(index)))
         shares = Shares(index, block, thread)
         formula = find_formula(shares, launch.grid, launch.block)
-        yield TensorUse(*key, int(elements), shares.adjacent, formula)
+        yield TensorUse(*key, shares.adjacent, formula)
 
 
 def _in_focus(accesses: list[ElementAccesses], focus: Focus, job: Job) -> Iterator[ElementAccesses]:

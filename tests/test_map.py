@@ -247,6 +247,21 @@ def test_the_memory_view_says_how_often_an_input_is_read(cli):
     assert "Nothing is launched." in cli("map", "add", "--shape", "0", "--memory")[1]
 
 
+def test_two_launches_that_take_half_each_read_it_once(sim):
+    def halves(x):
+        out, copy = (
+            torch.empty_like(x),
+            kernel("float* x, float* y", "y[threadIdx.x] = x[threadIdx.x];"),
+        )
+        for start in (0, 32):
+            copy[1, 32](x[start:], out[start:])
+        return out
+
+    (index_map,) = map_indices(request_for("relu", [halves], sim, [(64,)])).maps
+    assert index_map.times_read() == {"x": 1}
+    assert [use.formula for use in index_map.uses[::2]] == ["i = thread", "i = 32 + thread"]
+
+
 def test_the_rounds_of_a_tree_are_folded(cli):
     path = CHECKOUT / "tests" / "user_kernels" / "softmax_cuda_02.py"
     _, out, _ = cli("map", "softmax", "-i", path, "--shape", "2x300", "--reduction")
