@@ -6,6 +6,7 @@ from filelock import FileLock
 
 from abreast.compare.cli import main
 from abreast.compare.target import choose_target
+from abreast.compare.worker import Worker
 
 
 def pytest_addoption(parser):
@@ -54,9 +55,31 @@ def much_gpu_memory(tmp_path_factory):
         torch.cuda.empty_cache()
 
 
+@pytest.fixture(scope="session")
+def worker():
+    with Worker(timeout=120) as shared:
+        yield shared
+
+
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, worker, monkeypatch):
     """Runs a command line; gives its exit code, stdout and stderr."""
+
+    class Borrowed:
+        """Each command gets fresh processes, but from one server, which takes seconds to start."""
+
+        def __init__(self, timeout):
+            self.timeout = timeout
+            self.call, self.discard = worker.call, worker.discard
+
+        def __enter__(self):
+            worker.discard()
+            monkeypatch.setattr(worker, "timeout", self.timeout)
+
+        def __exit__(self, *_):
+            worker.discard()
+
+    monkeypatch.setattr("abreast.compare.worker.Worker", Borrowed)
 
     def run(*words):
         with pytest.raises(SystemExit) as stop:

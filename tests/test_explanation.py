@@ -1,5 +1,7 @@
 """Pairs of kernels that differ in one known way. The first explanation must be that one."""
 
+from functools import partial
+
 import pytest
 import torch
 import triton
@@ -8,7 +10,6 @@ from helpers import CHECKOUT, kernel, request_for
 
 from abreast.compare.explanation import explain
 from abreast.compare.mapping import Focus, map_indices
-from abreast.compare.worker import Worker
 
 PATTERNS = CHECKOUT / "examples" / "access_patterns.py"
 
@@ -39,10 +40,14 @@ def four_scalars(x):
     return out
 
 
-def differences(op, pair, shape, sim, times=None):
-    with Worker() as worker:
-        request = request_for(op, pair, sim, [shape], ["float32"], worker=worker)
-        maps = map_indices(request, Focus(sample_above=2**17)).maps
+@pytest.fixture
+def differences(sim, worker):
+    return partial(_differences, sim, worker)
+
+
+def _differences(sim, worker, op, pair, shape, times=None):
+    request = request_for(op, pair, sim, [shape], ["float32"], worker=worker)
+    maps = map_indices(request, Focus(sample_above=2**17)).maps
     assert [each.reason for each in maps] == [None, None]
     return explain(maps, times or {}, sim.arch.multiprocessors), maps[0].impl
 
@@ -60,17 +65,17 @@ def differences(op, pair, shape, sim, times=None):
         ("row_sum", ["triton:plain", "triton"], (2, 2**19), "too-few-blocks", "only 2 of 132"),
     ],
 )
-def test_the_first_explanation_is_the_true_cause(op, pair, shape, cause, words, sim):
-    (first, *_), slow = differences(op, pair, shape, sim)
+def test_the_first_explanation_is_the_true_cause(op, pair, shape, cause, words, differences):
+    (first, *_), slow = differences(op, pair, shape)
     assert (first.impl, first.cause) == (slow, cause)
     assert words in first.evidence
     assert first.source
 
 
 @pytest.mark.parametrize(("time", "count"), [(20, 1), (10.1, 0), (5, 0)])
-def test_nothing_is_held_against_one_that_was_not_slower(time, count, sim):
+def test_nothing_is_held_against_one_that_was_not_slower(time, count, differences):
     times = {"cuda:plain": time, "cuda": 10}
-    assert len(differences("relu", list(times), (4096,), sim, times)[0]) == count
+    assert len(differences("relu", list(times), (4096,), times)[0]) == count
 
 
 def test_compare_says_when_nothing_stands_out(cli):

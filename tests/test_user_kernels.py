@@ -8,16 +8,9 @@ import pytest
 from helpers import request_for
 
 from abreast.compare.check import check
-from abreast.compare.worker import Worker
 
 FOLDER = Path(__file__).parent / "user_kernels"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-
-
-@pytest.fixture(scope="module")
-def worker():
-    with Worker(timeout=120) as shared:
-        yield shared
 
 
 @pytest.mark.parametrize("name", EXPECTED)
