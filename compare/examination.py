@@ -9,7 +9,7 @@ from ..reference.cases import Case, format_shape
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
 from . import gpu_probes, reproduce, sanitizer
-from .attempt import Job, Outcome, attempt
+from .attempt import SIMULATED_TOO, Job, Outcome, attempt
 from .diagnosis import Run, diagnose
 from .exceptions import NO_ROOM, is_out_of_memory
 from .findings import Fault, Status, Verdict
@@ -54,7 +54,7 @@ class Examination:
         beyond_contract = len(case.shape) != 1 + self.op.on_rows and not request.sets_layout
         if dtype not in self.dtypes or (self.implementation.is_users and beyond_contract):
             return None
-        if self.hangs >= _MOST_HANGS or width >= self.too_wide:
+        if self.hangs >= _MOST_HANGS or width >= self.too_wide or self._is_moot(case, dtype):
             return None
         job = Job(
             self.implementation,
@@ -76,6 +76,18 @@ class Examination:
             outcome.warnings.append(f"after {_MOST_HANGS} hangs, the remaining cases were not run")
         self._record(job, outcome)
         return Run(job, outcome)
+
+    def _is_moot(self, case: Case, dtype: DType) -> bool:
+        """The largest cases are slow, and harder values add nothing once ordinary ones fail."""
+        if self.request.sets_layout or case.elements <= SIMULATED_TOO or case.fill is fills.random:
+            return False
+        return any(
+            run.job.dtype == dtype
+            and run.job.case == Case(run.job.case.shape)
+            and run.outcome.faults
+            for run in self.runs
+            if run.width < case.shape[-1]
+        )
 
     def conclude(self, large: bool, sanitize: bool) -> CheckResult:
         result, request = self.result, self.request

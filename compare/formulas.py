@@ -18,9 +18,12 @@ class Shares:
 
     def __init__(self, index: Array, block: Array, thread: Array) -> None:
         span = int(index.max()) + 2  # so that no thread's last element adjoins the next's first
-        blocks, rank = np.unique(block, return_inverse=True)  # a sample's ids could overflow a key
+        blocks = distinct(block)
+        # By rank, since the block ids of a sample could overflow a key.
+        rank = block if blocks[-1] < len(blocks) else np.searchsorted(blocks, block)
         keys = distinct((rank << 10 | thread) * span + index)
-        owner, self.index = np.divmod(keys, span)
+        owner = keys // span
+        self.index = keys - owner * span
         self.starts = np.flatnonzero(np.diff(owner, prepend=-1))
         self.counts = np.diff(self.starts, append=len(owner))
         self.blocks, self.threads = blocks[owner[self.starts] >> 10], owner[self.starts] & 1023

@@ -7,7 +7,7 @@ from ..reference import OPERATIONS
 from ..reference.operation import Operation
 from .errors import BadInput
 from .implementations import BuiltIn, Implementation
-from .parsing import parse_implementation, unknown
+from .parsing import names_a_file, parse_implementation, unknown
 from .peers import PEERS
 from .user_code import UserFile
 
@@ -19,8 +19,7 @@ DESCRIPTIONS = {
 
 
 def find_implementation(text: str) -> Implementation:
-    """No built-in has a dot or a slash in its name."""
-    if "." in text or "/" in text:
+    if names_a_file(text):
         return UserFile.named(text)
     name, parameters = parse_implementation(text)
     if name in BACKENDS:

@@ -37,7 +37,7 @@ class Focus:
     block: int | None = None
     thread: int | None = None
     reduction: bool = False
-    sample_above: int = 1_200_000  # elements; more would take too long to run whole
+    sample_above: int = 1_000_000  # elements; more would take too long to run whole
 
     @property
     def narrows(self) -> bool:

@@ -126,18 +126,24 @@ def prepare(
     **layout: Any,
 ) -> tuple["Request", "Output"]:
     from ..reference import OPERATIONS
-    from .parsing import parse_dtype, parse_operation, parse_shape
+    from .parsing import names_a_file, parse_dtype, parse_operation, parse_shape
 
     chosen_ops = tuple(dict.fromkeys(map(parse_operation, ops or OPERATIONS)))
     chosen_shapes = tuple(dict.fromkeys(map(parse_shape, shapes)))
     chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
     labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ())) or ("triton", "cuda")
 
+    from .worker import Worker
+
+    worker = Worker(timeout)
+    if any(map(names_a_file, labels)):
+        click.get_current_context().call_on_close(worker.__exit__)
+        worker.warm_up()
+
     from .lookup import common_operations, find_implementation
     from .output import Output
     from .request import Request
     from .target import choose_target
-    from .worker import Worker
 
     implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
     if not ops:
@@ -149,7 +155,7 @@ def prepare(
         target,
         chosen_shapes,
         chosen_dtypes,
-        worker=Worker(timeout),
+        worker=worker,
         **layout,
     )
     return request, Output(format_name, output)

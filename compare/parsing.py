@@ -68,6 +68,11 @@ def parse_element(text: str) -> Shape:
     return tuple(map(int, parts))
 
 
+def names_a_file(implementation: str) -> bool:
+    """No built-in has a dot or a slash in its name."""
+    return "." in implementation or "/" in implementation
+
+
 def parse_implementation(text: str) -> tuple[str, dict[str, int]]:
     """`triton:plain@block=1024,warps=8` as a name and its launch parameters."""
     name, has_parameters, settings = text.partition("@")

@@ -18,7 +18,6 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import IO, Any, NoReturn, TypeVar
 
-from .exceptions import innermost_line
 from .findings import Fault, Verdict
 
 Result = TypeVar("Result")
@@ -93,6 +92,8 @@ class Worker:
 
     def _where(self) -> str | None:
         """The line that the worker is stuck at, from the stack that a signal makes it write."""
+        from .exceptions import innermost_line  # it imports torch, which `warm_up` must precede
+
         assert self._stacks is not None
         self._stacks.truncate(0)
         self._stacks.seek(0)
@@ -102,7 +103,8 @@ class Worker:
         self._stacks.seek(0)
         return innermost_line(self._stacks.read().decode(errors="replace"))
 
-    def _start(self) -> Connection:
+    def warm_up(self) -> None:
+        """Starts the server, so that it can import torch while the caller does the same."""
         if self._server is None:
             control, theirs = socket.socketpair()
             with theirs:
@@ -114,6 +116,10 @@ class Worker:
                     start_new_session=True,  # so that Ctrl-C reaches us alone, and we end them all
                 )
             self._server = process, control
+
+    def _start(self) -> Connection:
+        self.warm_up()
+        assert self._server is not None
         ours, theirs = socket.socketpair()
         self._stacks = self._stacks or os.fdopen(os.memfd_create("stacks"), "w+b", buffering=0)
         with theirs:

@@ -36,6 +36,8 @@ IDLE_BUDGET = 40_000
 # ...or after more than even a single thread could need for the kernel's arguments.
 BUDGET_PER_ELEMENT = 1000
 
+_CONTROL = Jump | Rendezvous
+
 _decoded: WeakKeyDictionary[Kernel, dict[int, Step]] = WeakKeyDictionary()
 
 
@@ -131,7 +133,7 @@ class _Scheduler:
                 enabled = lanes & (~predicate if guard.negated else predicate)
                 if guard.name in doubts.registers:
                     self.state.hazards.report_doubts(doubts.registers[guard.name][lanes])
-            if isinstance(step, Jump | Rendezvous):
+            if isinstance(step, _CONTROL):
                 if guard:
                     self._join(position + 1, lanes & ~enabled)
                 if isinstance(step, Jump):

@@ -70,7 +70,7 @@ def cli(capsys, worker, monkeypatch):
 
         def __init__(self, timeout):
             self.timeout = timeout
-            self.call, self.discard = worker.call, worker.discard
+            self.call, self.discard, self.warm_up = worker.call, worker.discard, worker.warm_up
 
         def __enter__(self):
             worker.discard()
