@@ -35,14 +35,12 @@ class Digest:
                 sorted(Counter(filter(None, map(_bytes_moved, chosen))).items(), reverse=True)
             )
 
-        on_floats = [each for each in code if _types(each, floats_only=True)]
+        on_floats = [each for each in code if each.is_float]
         return cls(
             loads=widths("ld", "cp"),
             stores=widths("st"),
             shuffles=opcodes["shfl"] + opcodes["redux"],
-            barriers=sum(
-                e.opcode in ("bar", "barrier") and "warp" not in e.modifiers for e in code
-            ),
+            barriers=sum(each.is_block_barrier for each in code),
             conversions=sum(each.opcode == "cvt" for each in on_floats),
             special_functions=dict(
                 Counter(e.opcode for e in on_floats if e.opcode in {*_SPECIAL, "div"})
@@ -50,11 +48,6 @@ class Digest:
             atomics=opcodes["atom"] + opcodes["red"],
             instructions=len(code),
         )
-
-
-def _types(instruction: Instruction, floats_only: bool = False) -> list[int]:
-    types = (TYPES[word] for word in instruction.modifiers if word in TYPES)
-    return [each.size for each in types if each.is_float or not floats_only]
 
 
 def _is_global(instruction: Instruction) -> bool:
@@ -68,7 +61,7 @@ def _bytes_moved(instruction: Instruction) -> int:
         return int(getattr(instruction.operands[2], "value", 0)) if instruction.operands[2:] else 0
     values = instruction.operands[instruction.opcode == "st"]
     count = len(values.items) if isinstance(values, Group) else 1
-    return count * sum(_types(instruction)[:1])
+    return count * next((TYPES[word].size for word in instruction.modifiers if word in TYPES), 0)
 
 
 def layouts(ttgir: str) -> list[str]:

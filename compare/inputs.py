@@ -11,12 +11,17 @@ from ..reference.dtypes import Array, DType
 from .allocations import Guarded
 
 
-def allocate(case: Case, position: int, dtype: DType, device: torch.device) -> Guarded:
-    """Room for the input at this position of the arguments. Its gaps and guards hold NaN."""
+def layout_of(case: Case, dtype: DType) -> torch.Tensor:
+    """A tensor with an input's shape and strides, and no memory."""
     rows, width = math.prod(case.shape[:-1]), case.shape[-1]
     strides = (case.row_stride or width, 1)
-    layout = torch.empty_strided((rows, width), strides, dtype=TORCH_DTYPES[dtype], device="meta")
-    placed = Guarded.allocate(layout.view(case.shape), device, case.offset_of(position))
+    matrix = torch.empty_strided((rows, width), strides, dtype=TORCH_DTYPES[dtype], device="meta")
+    return matrix.view(case.shape)
+
+
+def allocate(case: Case, position: int, dtype: DType, device: torch.device) -> Guarded:
+    """Room for the input at this position of the arguments. Its gaps and guards hold NaN."""
+    placed = Guarded.allocate(layout_of(case, dtype), device, case.offset_of(position))
     placed.storage.fill_(math.nan)
     return placed
 

@@ -75,6 +75,15 @@ class ElementAccesses:
         return replace(self, **{n: getattr(self, n)[chosen] for n in ("index", "block", "thread")})
 
 
+def joined(accesses: list[ElementAccesses]) -> tuple[Array, Array, Array]:
+    """The index, block and thread of every element that they touch."""
+    return (
+        np.concatenate([access.index for access in accesses]),
+        np.concatenate([access.block for access in accesses]),
+        np.concatenate([access.thread for access in accesses]),
+    )
+
+
 @dataclass(frozen=True)
 class TensorUse:
     """All the loads, or all the stores, that one launch makes of one tensor."""
@@ -220,11 +229,7 @@ def _by_element(
 def _uses(accesses: list[ElementAccesses], launch: Launch) -> Iterator[TensorUse]:
     for key in dict.fromkeys((a.launch, a.kind, a.tensor) for a in accesses):
         chosen = [a for a in accesses if (a.launch, a.kind, a.tensor) == key]
-        index, block, thread = (
-            np.concatenate([getattr(a, name) for a in chosen])
-            for name in ("index", "block", "thread")
-        )
-        shares = Shares(index, block, thread)
+        shares = Shares(*joined(chosen))
         formula = find_formula(shares, launch.grid, launch.block)
         yield TensorUse(*key, shares.adjacent, formula)
 

@@ -7,10 +7,10 @@ import torch
 from ..bindings.errors import LimitExceeded
 from ..bindings.launch import Launch
 from ..bindings.simulation import Simulation
-from ..bindings.tensors import TORCH_DTYPES
 from .attempt import Job
 from .exceptions import interpret
 from .findings import Fault
+from .inputs import layout_of
 from .request import storage_size
 from .trial import PATIENCE, Trial
 
@@ -22,16 +22,12 @@ def observe(
 
     The inputs are never filled. The system then gives memory only to the pages that are touched.
     """
-    case, offset = job.case, job.case.offsets[0]
+    case, layout = job.case, layout_of(job.case, job.dtype)
     try:
-        storages = [
-            torch.empty(storage_size(case), dtype=TORCH_DTYPES[job.dtype]) for _ in job.op.tensors
-        ]
+        storages = [torch.empty(storage_size(case), dtype=layout.dtype) for _ in job.op.tensors]
     except RuntimeError:
         raise LimitExceeded(f"there is no room for {case.elements:,} elements") from None
-    width = case.shape[-1]
-    matrix = (case.elements // max(width, 1), width), (case.row_stride or width, 1), offset
-    inputs = [storage.as_strided(*matrix).view(case.shape) for storage in storages]
+    inputs = [each.as_strided(layout.shape, layout.stride(), case.offsets[0]) for each in storages]
 
     simulation = Simulation(
         job.target.arch,

@@ -35,16 +35,12 @@ def _registers(operands: Iterable[Operand]) -> list[str]:
     return [item.name for item in flat if isinstance(item, Register)]
 
 
-def _is_float(instruction: Instruction) -> bool:
-    return any(word.startswith(("f16", "f32", "f64", "bf16")) for word in instruction.modifiers)
-
-
 def _keeps_origins(instruction: Instruction) -> bool:
     if instruction.opcode == "cvt":
         return instruction.modifiers.count("f32") == 2
     if instruction.opcode == "mov":
         return not isinstance(instruction.operands[0], Group)
-    return _is_float(instruction) and instruction.opcode in _KEEPS_ORIGINS
+    return instruction.is_float and instruction.opcode in _KEEPS_ORIGINS
 
 
 class _Narrator:
@@ -72,7 +68,7 @@ class _Narrator:
         if executed.touches:
             self._memory(executed)
             self._renew(targets)
-        elif instruction.opcode in ("bar", "barrier") and "warp" not in instruction.modifiers:
+        elif instruction.is_block_barrier:
             self._communicate(executed, "barrier")
         elif carried and instruction.opcode in ("shfl", "redux"):
             self._shuffle(executed, targets[0])
@@ -140,7 +136,7 @@ class _Narrator:
     def _arithmetic(
         self, executed: simulator.Executed, targets: list[str], carried: list[str]
     ) -> None:
-        opcode, is_float = executed.instruction.opcode, _is_float(executed.instruction)
+        opcode, is_float = executed.instruction.opcode, executed.instruction.is_float
         *first, last = (self.origins[name] for name in carried)
         rest: frozenset[int] = frozenset().union(*first)
         arrival = next((self.shuffled[name] for name in carried if name in self.shuffled), None)

@@ -55,8 +55,8 @@ def defines(*opcodes: str, only: Family | None = None) -> Callable[[Definition],
 
 def decode(instruction: Instruction, kernel: Kernel) -> Step:
     decoder = Decoder(instruction, kernel)
-    is_float = any(TYPES[name].is_float for name in instruction.modifiers if name in TYPES)
-    definition = _DEFINITIONS.get((instruction.opcode, "float" if is_float else "integer"))
+    family: Family = "float" if instruction.is_float else "integer"
+    definition = _DEFINITIONS.get((instruction.opcode, family))
     if definition is None:
         raise decoder.unsupported("instruction")
     step = definition(decoder)

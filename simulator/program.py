@@ -67,6 +67,15 @@ class Instruction:
     def name(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
 
+    @property
+    def is_float(self) -> bool:
+        """Whether any of its types is."""
+        return any(TYPES[name].is_float for name in self.modifiers if name in TYPES)
+
+    @property
+    def is_block_barrier(self) -> bool:
+        return self.opcode in ("bar", "barrier") and "warp" not in self.modifiers
+
     @cached_property
     def polls(self) -> bool:
         """Whether it reads in a way that is meant to see what another thread has just written."""

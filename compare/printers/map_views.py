@@ -4,8 +4,9 @@ import numpy as np
 from rich.text import Text
 
 from ...reference import OPERATIONS
+from ...simulator.threads import WARP_SIZE
 from ..explanation import describe_times
-from ..mapping import Focus, IndexMap
+from ..mapping import Focus, IndexMap, joined
 from ..ownership import NOBODY, Ownership
 from ..traffic import LineTraffic
 from . import phrases
@@ -36,13 +37,10 @@ def selection(maps: list[IndexMap], focus: Focus) -> list[Section]:
         groups = grouped(each.accesses, lambda a: (a.launch, a.kind, a.tensor, a.source, a.vector))
         for group in groups:
             first = group[0]
-            index, block, thread = (
-                np.concatenate([getattr(a, name) for a in group])
-                for name in ("index", "block", "thread")
-            )
+            index, block, thread = joined(group)
             who = f"{phrases.numbered('block', block)} {phrases.some_threads(thread)}"
             if len(np.unique(thread)) == 1:
-                who += " (warp {} lane {})".format(*divmod(int(thread[0]), phrases.WARP))
+                who += " (warp {} lane {})".format(*divmod(int(thread[0]), WARP_SIZE))
             what = f"{first.kind} {first.tensor}[{phrases.ranges(index)}]"
             what += f" x{first.vector}" if first.vector > 1 else ""
             what = f"launch {first.launch + 1}: {what}" if len(each.launches) > 1 else what
@@ -97,7 +95,7 @@ def _grid(owners: Ownership, width: int | None) -> Text:
     several_blocks = bool(owners.block.max() > 0)
     pairs = list(zip(owners.block.tolist(), owners.thread.tolist(), strict=True))
     cells = ["." if b == NOBODY else f"{f'{b}:' * several_blocks}{t}" for b, t in pairs]
-    warps = {warp: n for n, warp in enumerate(sorted({(b, t // phrases.WARP) for b, t in pairs}))}
+    warps = {warp: n for n, warp in enumerate(sorted({(b, t // WARP_SIZE) for b, t in pairs}))}
 
     def label(index: int) -> str:
         return f"[{index // width}, {index % width}]" if width else f"[{index}]"
@@ -108,7 +106,5 @@ def _grid(owners: Ownership, width: int | None) -> Text:
     for index, (cell, (block, thread)) in enumerate(zip(cells, pairs, strict=True)):
         if index % (width or len(cells)) % per_line == 0:
             text.append("\n" * (index > 0) + label(index).ljust(margin), "dim")
-        text.append(
-            cell.rjust(size), _COLOURS[warps[block, thread // phrases.WARP] % len(_COLOURS)]
-        )
+        text.append(cell.rjust(size), _COLOURS[warps[block, thread // WARP_SIZE] % len(_COLOURS)])
     return text

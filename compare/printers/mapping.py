@@ -10,6 +10,7 @@ from ...reference import OPERATIONS
 from ...reference.cases import format_shape
 from ...reference.dtypes import Array
 from ...reference.fills import Shape
+from ...triton_impl.sizes import ceil_div
 from ..mapping import IndexMap, MapReport
 from ..ownership import NOBODY, Ownership
 from . import phrases
@@ -217,7 +218,7 @@ def _owners(owners: Ownership, elements: slice, is_sampled: bool) -> str:
     blocks, threads = owners.block[elements], owners.thread[elements]
     who = f"{phrases.series('block', blocks)} {phrases.threads_in_order(threads)}"
     shares = 1 + np.count_nonzero(np.diff(blocks) | np.diff(threads))
-    each = -(-len(blocks) // shares)
+    each = ceil_div(len(blocks), int(shares))
     who = f"{who} x{vector}" if vector > 1 else who
     return f"{who}, {each} each" if shares > 1 and each > vector else who
 

@@ -8,9 +8,8 @@ import numpy as np
 from ...reference.cases import format_shape
 from ...reference.dtypes import Array
 from ...reference.fills import Shape
+from ...simulator.threads import WARP_SIZE
 from ..footprint import Footprint
-
-WARP = 32
 
 
 def span(first: int, last: int) -> str:
@@ -47,7 +46,7 @@ def numbered(noun: str, values: Sequence[int] | Array) -> str:
 def some_threads(threads: Sequence[int] | Array) -> str:
     """By lanes and warps where that is the shorter."""
     plain = numbered("thread", threads)
-    warps, lanes = np.divmod(np.unique(threads), WARP)
+    warps, lanes = np.divmod(np.unique(threads), WARP_SIZE)
     is_product = len(np.unique(warps)) * len(np.unique(lanes)) == len(lanes)
     by_warp = f"{numbered('lane', lanes)} of {numbered('warp', warps)}"
     return (
@@ -62,12 +61,16 @@ def threads_in_order(threads: Array) -> str:
     first, last = int(threads[0]), int(threads[-1])
     words = series("thread", threads)
     is_whole_warps = (
-        first < last and (first % WARP, last % WARP) == (0, WARP - 1) and " by " not in words
+        first < last
+        and (first % WARP_SIZE, last % WARP_SIZE) == (0, WARP_SIZE - 1)
+        and " by " not in words
     )
     if is_whole_warps:
-        return numbered("warp", range(first // WARP, last // WARP + 1))
-    in_one_warp = first // WARP == last // WARP
-    return f"warp {first // WARP} {series('lane', threads % WARP)}" if in_one_warp else words
+        return numbered("warp", range(first // WARP_SIZE, last // WARP_SIZE + 1))
+    in_one_warp = first // WARP_SIZE == last // WARP_SIZE
+    return (
+        f"warp {first // WARP_SIZE} {series('lane', threads % WARP_SIZE)}" if in_one_warp else words
+    )
 
 
 def geometry(launch: Footprint) -> str:
