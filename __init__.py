@@ -9,13 +9,32 @@ from .compare import testing
 if TYPE_CHECKING:
     from .bindings.cuda_kernel import cuda_kernel
     from .bindings.ops.add import add
+    from .bindings.ops.attention import attention
+    from .bindings.ops.cumsum import cumsum
+    from .bindings.ops.dropout import dropout
     from .bindings.ops.fma import fma
+    from .bindings.ops.logsumexp import logsumexp
     from .bindings.ops.relu import relu
+    from .bindings.ops.rmsnorm import rmsnorm
     from .bindings.ops.row_sum import row_sum
     from .bindings.ops.softmax import softmax
     from .bindings.simulation import simulate
 
-__all__ = ["add", "cuda_kernel", "fma", "relu", "row_sum", "simulate", "softmax", "testing"]
+__all__ = [
+    "add",
+    "attention",
+    "cuda_kernel",
+    "cumsum",
+    "dropout",
+    "fma",
+    "logsumexp",
+    "relu",
+    "rmsnorm",
+    "row_sum",
+    "simulate",
+    "softmax",
+    "testing",
+]
 
 sys.modules[f"{__name__}.testing"] = testing  # so that `from abreast.testing import` works
 

@@ -63,11 +63,20 @@ def triton_file(metadata: Any, suffix: str) -> Path:
 
 
 def of_triton(source: Any, metadata: Any) -> Artifacts:
-    stages = {"source": "\n\n".join(each.src for each in _with_helpers(source.fn, set()))}
+    def name_of(path: tuple[int, ...]) -> str:
+        return str(source.fn.arg_names[path[0]]) + "".join(f"[{index}]" for index in path[1:])
+
+    constants = {name_of(path): value for path, value in source.constants.items()}
+    passed = {name: value for name, value in constants.items() if type(value) is type(source.fn)}
+    seen: set[int] = set()
+    functions = [
+        each for root in (source.fn, *passed.values()) for each in _with_helpers(root, seen)
+    ]
+    stages = {"source": "\n\n".join(each.src for each in functions)}
     stages |= {stage: triton_file(metadata, stage).read_text("utf-8") for stage in TRITON_STAGES}
-    names = source.fn.arg_names
-    facts = [f"{names[path[0]]}={value}" for path, value in source.constants.items()]
-    if multiples := [names[path[0]] for path, attributes in source.attrs.items() if attributes]:
+    constants |= {name: function.__name__ for name, function in passed.items()}
+    facts = [f"{name}={value}" for name, value in constants.items()]
+    if multiples := [name_of(path) for path, attributes in source.attrs.items() if attributes]:
         facts.append(f"16 divides {' '.join(multiples)}")
     return Artifacts("triton", stages, triton_file(metadata, "cubin").read_bytes(), facts)
 

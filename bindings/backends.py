@@ -1,7 +1,8 @@
 """The built-in ways to run an operation, each as a launcher that fills in `out`."""
 
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
@@ -13,7 +14,7 @@ import torch
 from ..reference import OPERATIONS
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
-from ..triton_impl.sizes import next_power_of_2
+from ..triton_impl.sizes import MAX_SPLITS, next_power_of_2
 from . import cuda_runners, gpu, simulation, triton_driver
 from .launch import MAX_THREADS
 from .plan import Problem
@@ -41,8 +42,8 @@ BACKENDS = {
 
 # Launch parameters are powers of two up to these.
 _PARAMETER_LIMITS = {
-    "triton": {"block": 2**16, "rows": 1024, "warps": 32},
-    "cuda": {"block": MAX_THREADS, "packs": 8},
+    "triton": {"block": 2**16, "rows": 1024, "warps": 32, "splits": MAX_SPLITS},
+    "cuda": {"block": MAX_THREADS, "packs": 8, "splits": MAX_SPLITS},
 }
 
 
@@ -73,19 +74,51 @@ def check_backend(op: Operation, name: str) -> None:
         raise ValueError(f"{name} has no {op.name}: it has only {', '.join(having)}")
 
 
-def prepare_launcher(op: Operation, name: str, parameters: Parameters, x: torch.Tensor) -> Launcher:
-    """For tensors that are laid out like x, which is a matrix if the operation is on rows."""
+def prepare_launcher(
+    op: Operation, name: str, parameters: Parameters, tensors: Sequence[torch.Tensor]
+) -> Launcher:
+    """For tensors that are laid out like these, which are as `contract.as_items` gives them."""
     version, runtime = find_version(op, name), BACKENDS[name].runtime
     assert version is not None
+    own_scalars = getattr(op_bindings(op), "KernelScalars", None)
+    launch: Launcher
     if runtime == "triton":
         triton_driver.require_compiler()
-        return partial(version, **dict(parameters)) if parameters else version
-    rows, width, stride = (*x.shape, x.stride(0)) if op.on_rows else (1, x.numel(), x.numel())
+        launch = partial(version, **dict(parameters)) if parameters else version
+    else:
+        plan = version(_problem(op, tensors), **dict(parameters))
+        names = (*op.inputs, "out", *(own_scalars._fields if own_scalars else op.scalars))
+        launch = cuda_runners.follower(plan, names, tensors[0].device, runtime)
+    if not own_scalars and len(tensors) == len(op.inputs):
+        return launch
+
+    count, absent = len(tensors), (None,) * (len(op.inputs) - len(tensors))
+
+    def adapted(*operands: Any) -> None:
+        out, *scalars = operands[count:]
+        launch(
+            *operands[:count], *absent, out, *(own_scalars.of(*scalars) if own_scalars else scalars)
+        )
+
+    return adapted
+
+
+def _problem(op: Operation, tensors: Sequence[torch.Tensor]) -> Problem:
+    whole = [t for name, t in zip(op.inputs, tensors, strict=False) if name not in op.axes]
+    x, *others = whole if op.form.item else [whole[0].view(1, -1)]
     simulated = simulation.current()
-    size = simulated.arch.multiprocessors if simulated else gpu.multiprocessors(x.get_device())
-    problem = Problem(REFERENCE_DTYPES[x.dtype], rows, width, stride, size, x.data_ptr() % 16 == 0)
-    names = (*op.tensors, "out", *op.scalars)
-    return cuda_runners.follower(version(problem, **dict(parameters)), names, x.device, runtime)
+    return Problem(
+        REFERENCE_DTYPES[x.dtype],
+        rows=x.shape[0],
+        width=x.shape[1],
+        stride=x.stride(0),
+        multiprocessors=(
+            simulated.arch.multiprocessors if simulated else gpu.multiprocessors(x.get_device())
+        ),
+        starts_aligned=all(tensor.data_ptr() % 16 == 0 for tensor in whole),
+        second_stride=others[0].stride(0) if others else 0,
+        depth=math.prod(x.shape[2:]),
+    )
 
 
 def launch_parameters(op: Operation, name: str) -> list[str]:
@@ -109,5 +142,5 @@ def check_parameters(op: Operation, name: str, parameters: Parameters) -> None:
 def switch_widths(op: Operation, name: str, dtype: DType) -> tuple[int, ...]:
     """The row widths past which this back end changes strategy."""
     backend = BACKENDS[name]
-    declared = getattr(_module(op, backend), "switch_widths", None)
-    return tuple(declared(dtype.itemsize)[backend.version]) if declared else ()
+    declared = getattr(_module(op, backend), "switch_widths", {}).get(backend.version)
+    return tuple(declared(dtype.itemsize)) if declared else ()

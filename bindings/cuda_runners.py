@@ -19,7 +19,7 @@ from .launch import encode_argument
 from .nvrtc import Source, compile_kernel
 from .plan import Plan, Step
 
-Operand = torch.Tensor | float
+Operand = torch.Tensor | float | None
 Run = Callable[[Sequence[Operand]], None]  # launches one step with these arguments
 
 
@@ -37,8 +37,8 @@ def follower(
         runner = Runner(lambda step: partial(_run_simulated, simulated, step))
     else:
         runner = gpu_runner(runtime, device.index)
-    sizes = tuple(item for step in plan.steps for item in step.arguments if isinstance(item, int))
-    places: list[str | int] = [*sizes, *names, "scratch"]
+    sizes = tuple(a for step in plan.steps for a in step.arguments if not isinstance(a, str))
+    places = [*sizes, *names, "scratch"]
     steps = [
         (runner.prepare(step), itemgetter(*map(places.index, step.arguments)))
         for step in plan.steps

@@ -6,6 +6,7 @@ layout of the inputs, and later calls go straight to the result.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -13,7 +14,7 @@ from ..reference.operation import Operation
 from . import backends, contract, gpu, simulation
 from .backends import Launcher, Parameters
 from .launch import MAX_GRID
-from .tensors import REFERENCE_DTYPES, to_numpy, to_torch
+from .tensors import REFERENCE_DTYPES, TORCH_DTYPES, to_numpy, to_torch
 
 MAX_ROWS = (MAX_GRID[0] + 1) // 2  # at one go, since a kernel may use a block per row
 _MAX_PREPARED = 4096
@@ -41,7 +42,7 @@ def call(
             if len(_prepared) >= _MAX_PREPARED:
                 _prepared.clear()
             _prepared[key] = prepared
-    return prepared(tensors, scalars and contract.as_floats(op, scalars))
+    return prepared(tensors, scalars and contract.as_numbers(op, scalars))
 
 
 def _layout(tensor: torch.Tensor) -> object:
@@ -62,21 +63,21 @@ def _prepare(
     """Keeps no reference to the tensors."""
     backends.check_backend(op, backend)
     contract.check_tensors(op, tensors)
-    x = tensors[0]
-    allocate = _allocator(op, x)
+    x = tensors[op.lead]
+    allocate = _allocator(op, tensors)
     if 0 in op.output_shape(x.shape):
         return lambda tensors, scalars: allocate(tensors[0])
-    seen = contract.as_matrix(op, x) if op.on_rows else x
+    seen = [*map(partial(contract.as_items, op), op.inputs, tensors)]
     if backend == "numpy":
         return lambda tensors, scalars: _evaluate(op, tensors, scalars, allocate(tensors[0]))
 
     _check_device(op, x)
     launcher_for = partial(backends.prepare_launcher, op, backend, parameters)
-    launch = (
-        _in_batches(launcher_for) if op.on_rows and len(seen) > MAX_ROWS else launcher_for(seen)
-    )
-    if (seen.shape, seen.stride()) != (x.shape, x.stride()):
-        launch = _on_view(launch, seen.shape, seen.stride())
+    is_too_many = op.form.item and len(seen[op.lead]) > MAX_ROWS
+    launch = _in_batches(op, len(tensors), launcher_for) if is_too_many else launcher_for(seen)
+    for position, (view, tensor) in enumerate(zip(seen, tensors, strict=True)):
+        if (view.shape, view.stride()) != (tensor.shape, tensor.stride()):
+            launch = _on_view(launch, position, view.shape, view.stride())
     if x.is_cuda and torch.cuda.device_count() > 1:
         launch = _on_device(launch, x.get_device())
 
@@ -88,11 +89,15 @@ def _prepare(
     return run
 
 
-def _allocator(op: Operation, x: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    if op.reduces:
-        shape = x.shape[:-1]
+def _allocator(
+    op: Operation, tensors: Sequence[torch.Tensor]
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Takes the first tensor."""
+    x, shape = tensors[0], op.output_shape(tensors[op.lead].shape)
+    if shape != x.shape:
         size = shape[0] if len(shape) == 1 else shape  # torch parses a number much faster
-        return lambda x: x.new_empty(size, dtype=torch.float32)
+        dtype = TORCH_DTYPES[op.output_dtype(REFERENCE_DTYPES[x.dtype])]
+        return lambda x: x.new_empty(size, dtype=dtype)
     if x.is_contiguous():
         return torch.empty_like
     return partial(torch.empty_like, memory_format=torch.contiguous_format)
@@ -105,17 +110,32 @@ def _evaluate(
     return out.copy_(to_torch(REFERENCE_DTYPES[out.dtype].round(exact)).view(out.shape))
 
 
-def _in_batches(launcher_for: Callable[[torch.Tensor], Launcher]) -> Launcher:
-    def launch(x: torch.Tensor, out: torch.Tensor, *scalars: float) -> None:
-        batches = torch.split(x, MAX_ROWS), torch.split(out.view(len(x), -1), MAX_ROWS)
-        for rows, out_rows in zip(*batches, strict=True):
-            launcher_for(rows)(rows, out_rows, *scalars)
+def _in_batches(
+    op: Operation, count: int, launcher_for: Callable[[Sequence[torch.Tensor]], Launcher]
+) -> Launcher:
+    def launch(*operands: Any) -> None:
+        tensors, scalars = operands[: count + 1], operands[count + 1 :]
+        names, rows = (*op.inputs[:count], "out"), len(tensors[op.lead])
+        for first in range(0, rows, MAX_ROWS):
+            batch = [
+                (t.view(rows, -1) if name in ("out", *op.axes) else t)[first : first + MAX_ROWS]
+                if op.is_per_item(name)
+                else t
+                for name, t in zip(names, tensors, strict=True)
+            ]
+            launcher_for(batch[:count])(*batch, *scalars)
 
     return launch
 
 
-def _on_view(launch: Launcher, shape: Sequence[int], strides: Sequence[int]) -> Launcher:
-    return lambda x, *rest: launch(x.as_strided(shape, strides), *rest)
+def _on_view(
+    launch: Launcher, position: int, shape: Sequence[int], strides: Sequence[int]
+) -> Launcher:
+    def viewing(*operands: Any) -> None:
+        view = operands[position].as_strided(shape, strides)
+        launch(*operands[:position], view, *operands[position + 1 :])
+
+    return viewing
 
 
 def _on_device(launch: Launcher, index: int) -> Launcher:
@@ -127,12 +147,12 @@ def _on_device(launch: Launcher, index: int) -> Launcher:
 
 
 def _check_device(op: Operation, x: torch.Tensor) -> None:
-    simulated = simulation.current()
+    simulated, name = simulation.current(), op.tensors[op.lead]
     if simulated and not x.is_cpu:
-        raise ValueError(f"{op.name}: the simulator takes CPU tensors; use x.cpu()")
+        raise ValueError(f"{op.name}: the simulator takes CPU tensors; use {name}.cpu()")
     if not (simulated or x.is_cuda):
         raise ValueError(
-            f"{op.name}: x is on {x.device}, and kernels need a GPU; use x.cuda(), "
+            f"{op.name}: {name} is on {x.device}, and kernels need a GPU; use {name}.cuda(), "
             "or call inside `with abreast.simulate():`"
         )
     arch = simulated.arch if simulated else gpu.architecture(x.get_device())

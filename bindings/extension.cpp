@@ -25,6 +25,7 @@ union Argument {
 };
 
 void* device_pointer(py::handle value) {
+    if (value.is_none()) return nullptr;
     if (!THPVariable_Check(value.ptr())) throw py::type_error("a pointer takes a tensor");
     const at::Tensor& tensor = THPVariable_Unpack(value.ptr());
     if (!tensor.is_cuda() || tensor.get_device() != c10::cuda::current_device()) {

@@ -27,6 +27,11 @@ def unwritten_mark(tensor: torch.Tensor) -> int | None:
     return POISON.get(tensor.element_size()) if has_room else None
 
 
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    """In float32 at least."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
 def to_numpy(tensor: torch.Tensor) -> Array:
     return as_bits(tensor).cpu().numpy().view(REFERENCE_DTYPES[tensor.dtype].numpy)
 

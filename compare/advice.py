@@ -32,3 +32,7 @@ LOOP = "whether it loops when the input outgrows a block or the grid, and its in
 FORMULA = "the formula, and which elements go into each result"
 STALE = "whatever it keeps from one call to the next, such as a cached result or buffer"
 ALLOCATION = "how the wrapper allocates and returns its result"
+SCALARS = "how it uses its scalars, and whatever it keeps from one call to the next"
+DRAWS = "the test against p, and that each element's random number comes from its own index"
+SEED = "that the random numbers come from the seed and the index, and from nothing else"
+EPSILON = "where eps is added: to the mean of the squares, under the root"

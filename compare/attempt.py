@@ -1,59 +1,25 @@
 """One case for one implementation: every call that it takes, each held against the reference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from ..bindings.tensors import to_numpy
-from ..reference import fills
-from ..reference.cases import Case
-from ..reference.dtypes import Array, DType
-from ..reference.operation import Expectation, Operation
+from ..reference.dtypes import Array
 from . import advice
 from .allocations import Guarded
 from .findings import Fault, Verdict
-from .implementations import Implementation
-from .inputs import place, refill
-from .judge import Clues, examine, judge
-from .target import Target
+from .inputs import refill
+from .job import Job
+from .judge import Clues, examine, judge, judge_draws
 from .trial import Trial, run_trial
 
 SIMULATED_TOO = 30_000  # elements; hardware hides races, so smaller cases go through both
 _EVERY_CONFIG = 4200  # elements; smaller cases run under each configuration of an autotuner
 _MOST_CONFIGS = 8
 _CALLED_AGAIN = range(32, 1100)  # elements; with fewer, a near miss can look like a gross one
-
-
-@dataclass(frozen=True)
-class Job:
-    implementation: Implementation
-    op: Operation
-    case: Case
-    dtype: DType
-    target: Target
-    seed: int
-    chosen_by_user: bool = False  # so it is run in full, however large
-
-    def inputs(self, call: int = 0) -> list[Array]:
-        return _inputs(self.op, self.case, self.dtype, self.seed + call)
-
-    def expectation(self) -> Expectation:
-        return _expectation(self.op, self.case, self.dtype, self.seed, self.working_dtype)
-
-    @property
-    def working_dtype(self) -> DType:
-        return self.implementation.working_dtype(self.op, self.dtype)
-
-
-# The implementations of a case come one after another, and share these.
-_inputs = lru_cache(maxsize=2)(Operation.make_inputs)
-
-
-@lru_cache(maxsize=2)
-def _expectation(op: Operation, case: Case, dtype: DType, seed: int, working: DType) -> Expectation:
-    return op.expect(_inputs(op, case, dtype, seed), dtype, working)
+_DRAWS_DIFFER = 128  # elements; with fewer, two seeds might give one mask by chance
 
 
 @dataclass
@@ -64,9 +30,7 @@ class Outcome(Verdict):
 
     @classmethod
     def of(cls, verdict: Verdict) -> "Outcome":
-        return cls(
-            verdict.faults, verdict.warnings, verdict.stopped, verdict.reason, verdict.skipped
-        )
+        return cls(*(getattr(verdict, each.name) for each in fields(Verdict)))
 
 
 def attempt(job: Job) -> Outcome:
@@ -91,45 +55,46 @@ def is_about_values(fault: Fault) -> bool:
 
 
 def _attempt_here(job: Job) -> Outcome:
-    inputs = place(job.case, job.inputs(), job.dtype, job.target.device)
-    trial, outcome = _call(job, inputs, job.expectation())
+    inputs = job.place()
+    trial, outcome = _call(job, inputs)
     if job.chosen_by_user or job.case.elements <= _EVERY_CONFIG:
         for config in range(1, min(trial.autotuning.available, _MOST_CONFIGS)):
             if outcome.status != "pass":
                 break
-            _, other = _call(job, inputs, job.expectation(), config=config)
+            _, other = _call(job, inputs, config=config)
             # An autotuner passes over a configuration that does not fit.
             outcome = outcome if "out of resource" in (other.reason or "") else other
-    is_plain = job.case.fill is fills.random and job.case.elements > 0
+    is_plain = job.case.is_random and job.case.elements > 0
     if (
         outcome.status == "pass"
         and is_plain
         and (job.chosen_by_user or job.case.elements in _CALLED_AGAIN)
     ):
-        outcome.faults += _call_again(job, inputs, trial)
+        outcome.faults += _draw_again(job, inputs, outcome) or _call_again(
+            job, inputs, trial, outcome
+        )
     return outcome
 
 
 def _call(
     job: Job,
     inputs: Sequence[Guarded],
-    expected: Expectation,
     config: int = 0,
-    scalars: Sequence[float] | None = None,
+    call: int = 0,
+    scalars: Sequence[float] = (),
 ) -> tuple[Trial, Outcome]:
-    trial = run_trial(
-        *(job.implementation, job.op, inputs, job.dtype, job.target),
-        scalars=scalars,
-        config=config,
-        impatient=not job.chosen_by_user,
-    )
+    """`call` says which of the job's values the inputs hold."""
+    trial = run_trial(job, inputs, scalars=scalars, config=config, impatient=not job.chosen_by_user)
     outcome = Outcome.of(trial)
     if trial.output is not None:
-        outcome.output = to_numpy(trial.output).copy()
-        outcome.worst_error, faults = judge(outcome.output, expected)
-        outcome.faults += faults
+        outcome.output = output = to_numpy(trial.output).copy()
+        expected = job.expectation(output, call, scalars)
+        outcome.worst_error, faults = judge(output, expected)
         if faults:
-            outcome.clues = examine(job.op, job.inputs(), outcome.output, expected)
+            outcome.clues = examine(job.op, job.inputs(call), output, expected)
+        elif job.draws_its_own:
+            faults = judge_draws(job.op, job.inputs(call), output, scalars)
+        outcome.faults += faults
     if chosen := trial.autotuning.chosen:
         outcome.faults = [
             replace(f, message=f"{f.message}, under {chosen}") for f in outcome.faults
@@ -137,24 +102,46 @@ def _call(
     return trial, outcome
 
 
-def _call_again(job: Job, inputs: Sequence[Guarded], first: Trial) -> list[Fault]:
+def _draw_again(job: Job, inputs: Sequence[Guarded], first: Outcome) -> list[Fault]:
+    """Random numbers of its own must still follow from the seed."""
+    if not job.draws_its_own or first.output is None:
+        return []
+
+    def repeats(seed_step: int) -> bool:
+        scalars = [v + seed_step * (name == "seed") for name, v in job.op.scalars.items()]
+        again = _call(job, inputs, scalars=scalars)[1].output
+        return again is not None and np.array_equal(again == 0, first.output == 0)
+
+    if not repeats(0):
+        message = "a second call with the same seed dropped other elements"
+    elif job.case.elements >= _DRAWS_DIFFER and repeats(1):
+        message = "a call with another seed dropped the same elements"
+    else:
+        return []
+    return [Fault("wrong-result", message, "out", inspect=advice.SEED)]
+
+
+def _call_again(job: Job, inputs: Sequence[Guarded], first: Trial, outcome: Outcome) -> list[Fault]:
     """The same memory with new values, then with new scalars, exposes whatever was remembered."""
     assert first.output is not None
-    first_output, arrays = to_numpy(first.output).copy(), job.inputs(call=1)
-    scalars = tuple(job.op.scalars.values())
-    changes = {"its inputs were refilled": scalars}
-    if scalars:
-        changes["its scalars changed"] = tuple(0.6 - 2 * value for value in scalars)
-    refill(inputs, arrays)
+    first_output = to_numpy(first.output).copy()
+    changes: dict[str, tuple[float, ...]] = {"its inputs were refilled": ()}
+    for values in job.op.other_scalars:
+        settings = (f"{name}={value}" for name, value in zip(job.op.scalars, values, strict=True))
+        changes[f"its scalars changed to {', '.join(settings)}"] = values
+    refill(inputs, job.inputs(call=1))
     for change, values in changes.items():
-        expected = job.op.expect(arrays, job.dtype, job.working_dtype, values)
-        _, again = _call(job, inputs, expected, scalars=values)
+        _, again = _call(job, inputs, call=1, scalars=values)
+        if again.stopped:
+            outcome.warnings.append(f"it stopped once {change}: {again.reason}")
         if again.faults:
             fault = again.faults[0]
             if is_about_values(fault):
                 message = f"right at first, but once {change}, {fault.message}"
                 is_slight = again.clues is not None and again.clues.is_slight
-                where = advice.PRECISION if is_slight else advice.STALE
+                where = (
+                    advice.PRECISION if is_slight else advice.SCALARS if values else advice.STALE
+                )
                 kind = "low-precision-accumulation" if is_slight else "wrong-result"
                 fault = replace(fault, kind=kind, message=message, inspect=where)
             return [fault]

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import torch
 
 from ..reference.cases import Case, format_shape
-from ..reference.dtypes import FLOAT16, FLOAT32, DType
+from ..reference.dtypes import DType
 from ..reference.fills import Shape
 from ..reference.operation import Operation
 from . import verification
-from .attempt import Job
 from .bench_result import BenchReport, BenchResult, enter_times
 from .errors import BadInput
 from .exceptions import NO_ROOM, is_out_of_memory
 from .findings import Verdict
+from .inputs import tensors_of
+from .job import Job
 from .peers import TORCH
 from .request import MAX_TIMED, MAX_TRACED, Request, require_within
 from .sweep import Sweep
@@ -94,7 +95,7 @@ def _plan(request: Request, options: BenchOptions) -> Iterator[_Heat]:
 
 def _dtypes(request: Request, op: Operation, options: BenchOptions) -> Sequence[DType]:
     if options.standard_suite:
-        return request.dtypes or (FLOAT32, FLOAT16)
+        return request.dtypes or op.standard_dtypes
     return request.with_one_dtype(op).dtypes
 
 
@@ -176,11 +177,10 @@ def _sample(
     jobs: list[Job], method: Method, budget: float, own_processes: int
 ) -> tuple[list[rounds.Samples], list[str]]:
     first = jobs[0]
-    input_bytes = len(first.op.tensors) * first.case.elements * first.dtype.itemsize
-    scalars = first.op.scalars.values()
+    input_bytes = first.op.bytes_read(first.case, first.dtype)
     with first.target.running():
         copies = [
-            (*(placed.tensor for placed in verification.random_inputs(first, copy)), *scalars)
+            first.op.arguments(tensors_of(verification.random_inputs(first, copy)))
             for copy in range(rounds.copies_needed(input_bytes))
         ]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from .. import simulator
-from .attempt import Job
 from .case_result import CaseResult
 from .findings import Verdict
+from .job import Job
 from .peers import TORCH
 from .timing import estimates
 from .timing.ceiling import Ceiling
@@ -42,7 +42,7 @@ class BenchResult(CaseResult):
 
     @classmethod
     def of(cls, job: Job, verdict: Verdict) -> Self:
-        moved = job.op.bytes_moved(job.case.shape, job.dtype)
+        moved = job.op.bytes_moved(job.case, job.dtype)
         return replace(super().of(job, verdict), bytes=moved)
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ..reference.fills import Shape
-from .attempt import Job
 from .findings import Status, Verdict
+from .job import Job
 from .request import Request
 from .worker import WorkerLost
 
@@ -21,12 +21,13 @@ class CaseResult:
     offset: int
     status: Status
     reason: str | None
+    optional: tuple[str, ...] = ()  # the optional tensors that were passed
 
     @classmethod
     def of(cls, job: Job, verdict: Verdict) -> Self:
         what = (job.op.name, job.implementation.label, job.case.shape, job.dtype.name)
         layout = (job.case.row_stride, job.case.offsets[0])
-        return cls(*what, *layout, verdict.status, verdict.explanation)
+        return cls(*what, *layout, verdict.status, verdict.explanation, job.case.optional)
 
     @classmethod
     def obtain(cls, request: Request, job: Job, produce: Callable[[Job], Self]) -> Self:

@@ -32,7 +32,7 @@ class Catalogue:
 
 def catalogue() -> Catalogue:
     operations = [
-        OperationEntry(op.name, op.signature, op.formula, "rows" if op.on_rows else "contiguous")
+        OperationEntry(op.name, op.signature, op.formula, op.form.name)
         for op in OPERATIONS.values()
     ]
     implementations = [

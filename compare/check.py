@@ -1,6 +1,6 @@
 """Are they right? Each implementation against the reference, and against the others."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -29,7 +29,10 @@ class Agreement:
     def record(self, first: Run, second: Run) -> None:
         if first.outcome.output is None or second.outcome.output is None:
             return
-        one, other = first.job.expectation(), second.job.expectation()
+        if first.job.draws_its_own or second.job.draws_its_own:
+            return
+        one = first.job.expectation(first.outcome.output)
+        other = second.job.expectation(second.outcome.output)
         gap = distance(first.outcome.output, second.outcome.output, one.dtype)
         self.cases += 1
         self.agreed += bool(np.all(gap <= one.bound + other.bound))
@@ -66,7 +69,8 @@ def cases_for(request: Request, op: Operation, dtype: DType, thorough: bool = Tr
     if request.sets_layout:
         shapes = request.shapes or (op.example_shape,)
         patterns = (fills.random, *op.patterns)
-        return [request.case(op, shape, fill) for shape in shapes for fill in patterns]
+        cases = [request.case(op, shape, fill) for shape in shapes for fill in patterns]
+        return list(dict.fromkeys([*cases, *(replace(c, optional=op.optional) for c in cases)]))
     if not thorough:
         return list(op.cases)
     switches = {

@@ -85,7 +85,7 @@ def _check_map_options(request: Request, focus: Focus, grid: bool) -> None:
     (op,) = request.ops
     if focus.thread is not None and focus.block is None:
         raise BadInput("--thread is a thread of one block: add --block")
-    if focus.reduction and not op.on_rows:
+    if focus.reduction and not op.form.item:
         raise BadInput(f"{op.name} reduces nothing: leave out --reduction")
     if focus.reduction and (focus.element or focus.thread is not None):
         raise BadInput("--reduction follows a whole block: choose it with --block alone")

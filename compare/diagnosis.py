@@ -4,6 +4,7 @@ Some faults are seen in the act: a race, an illegal access. A wrong value says n
 so those are explained by what their cases have in common.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,14 +12,16 @@ from ..reference import fills
 from ..reference.dtypes import FLOAT32
 from . import advice
 from .advice import OBSERVED
-from .attempt import Job, Outcome, is_about_values
+from .attempt import Outcome, is_about_values
 from .findings import Fault
+from .job import Job
 from .judge import Clues
 
-_ORDINARY = (fills.random, fills.integers)
+_ORDINARY = (fills.random, fills.integers, fills.heavy_ends)
 _ONLY_HALVES = "only 16-bit dtypes fail"
 _EXACT = (fills.integers, fills.large_positive)
 _MAGNITUDES = (fills.spread, fills.large_positive, fills.large_negative, fills.extremes)
+_MASKS = (fills.masked, fills.special_heads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,11 @@ class Run:
 
     @property
     def width(self) -> int:
-        return self.job.case.shape[-1]
+        return self.job.length
+
+    @property
+    def items(self) -> int:
+        return math.prod(self.job.op.form.split(self.job.case.shape)[0])
 
     @property
     def has_gaps(self) -> bool:
@@ -87,7 +94,7 @@ def diagnose(runs: Sequence[Run]) -> list[Cause]:
         *_explain_values(by_value, passing),
     ]
     # A stale result spoils whichever cases happen to reuse an address, which proves nothing more.
-    if causes and causes[0].inspect == advice.STALE:
+    if causes and causes[0].inspect in (advice.STALE, advice.SCALARS):
         return causes[:1]
     return list({cause.kind: cause for cause in reversed(causes)}.values())[::-1]
 
@@ -111,7 +118,13 @@ def _explain_observed(group: list[Run], everything: Sequence[Run]) -> Cause:
 def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
     """The first trait that every failing case has and some passing one lacks, and its advice."""
     narrowest = min(run.width for run in failing)
+    optional = " and ".join(failing[0].job.case.optional)
     traits: list[tuple[str, Callable[[Run], bool], str]] = [
+        (
+            f"calls with {optional}",
+            lambda run: bool(run.job.case.optional),
+            f"how it uses {optional}",
+        ),
         ("views at an offset", lambda run: any(run.job.case.offsets), advice.OFFSET),
         ("16-bit dtypes", lambda run: run.job.dtype != FLOAT32, advice.PRECISION),
         ("sizes that leave a block partly filled", lambda run: run.width % 256 != 0, advice.MASKS),
@@ -154,14 +167,23 @@ def _explain_values(failing: list[Run], passing: list[Run]) -> Iterator[Cause]:
     if runs := take(lambda r: r.job.case in right_in_float32 and r.job.case.fill in _MAGNITUDES):
         yield Cause("low-precision-accumulation", runs, _ONLY_HALVES, advice.PRECISION)
     if runs := take(lambda run: run.job.case.fill in _MAGNITUDES):
-        if {run.job.case.fill for run in runs} == {fills.large_negative} and runs[0].job.op.on_rows:
+        if {run.job.case.fill for run in runs} == {fills.large_negative} and runs[
+            0
+        ].job.op.form.item:
             evidence = "only rows that are far below zero fail this way"
             yield Cause("padding-identity", runs, evidence, advice.FIRST_MAXIMUM)
         else:
             evidence = "only large values fail this way"
             yield Cause("overflow-instability", runs, evidence, advice.OVERFLOW)
+    if runs := take(lambda run: run.job.case.fill is fills.tiny):
+        is_precision = all(run.job.case in right_in_float32 for run in runs)
+        yield (
+            Cause("low-precision-accumulation", runs, _ONLY_HALVES, advice.PRECISION)
+            if is_precision
+            else Cause("wrong-result", runs, "only tiny values fail this way", advice.EPSILON)
+        )
     if failing:
-        is_masking = any(run.job.case.fill is fills.masked for run in failing)
+        is_masking = any(run.job.case.fill in _MASKS for run in failing)
         evidence = "only inputs with NaN or infinities fail this way"
         yield Cause(
             "special-values", failing, evidence, advice.MASKED_RUN if is_masking else advice.NAN
@@ -191,7 +213,7 @@ def _explain_basic(basic: list[Run], passing: list[Run], only_halves: bool) -> C
         evidence = _ONLY_HALVES if only_halves else "the errors are small, but beyond float32's"
         return Cause("low-precision-accumulation", basic, evidence, advice.PRECISION)
 
-    later_rows_can_pass = any(r.job.op.on_rows and r.job.case.shape[0] > 1 for r in passing)
+    later_rows_can_pass = any(r.job.op.form.item and r.items > 1 for r in passing)
     if not later_rows_can_pass and (runs := led_by(lambda clues: clues.starts_right)):
         evidence = "the first block is right and later ones are wrong"
         return Cause("wrong-result", runs, evidence, advice.BLOCK_ID)

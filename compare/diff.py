@@ -23,6 +23,7 @@ class Subject:
     dtype: str
     row_stride: int | None
     offset: int
+    optional: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def _read_entry(result: dict[str, Any]) -> tuple[Subject, _Entry]:
         str(result["dtype"]),
         int(result["row_stride"]) if result.get("row_stride") else None,
         int(result.get("offset") or 0),
+        tuple(map(str, result.get("optional") or ())),
     )
     status = str(result.get("status", "pass"))
     if time is None:

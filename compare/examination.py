@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from ..reference import fills
 from ..reference.cases import Case, format_shape
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
 from . import gpu_probes, reproduce, sanitizer
-from .attempt import SIMULATED_TOO, Job, Outcome, attempt
+from .attempt import SIMULATED_TOO, Outcome, attempt
 from .diagnosis import Run, diagnose
 from .exceptions import NO_ROOM, is_out_of_memory
 from .findings import Fault, Status, Verdict
 from .implementations import Implementation
+from .job import Job
 from .request import Request
 from .worker import WorkerLost
 
@@ -50,8 +50,8 @@ class Examination:
 
     def run(self, case: Case, dtype: DType) -> Run | None:
         """None if the case is not for this implementation."""
-        request, width = self.request, case.shape[-1]
-        beyond_contract = len(case.shape) != 1 + self.op.on_rows and not request.sets_layout
+        request, width = self.request, case.shape[self.op.form.length_axis]
+        beyond_contract = len(case.shape) != len(self.op.form.axes) and not request.sets_layout
         if dtype not in self.dtypes or (self.implementation.is_users and beyond_contract):
             return None
         if self.hangs >= _MOST_HANGS or width >= self.too_wide or self._is_moot(case, dtype):
@@ -66,6 +66,9 @@ class Examination:
             request.sets_layout,
         )
         outcome = self._call(attempt, job)
+        if outcome.inapplicable and not request.optional:
+            self._note(Verdict(warnings=[f"{outcome.reason}, so the cases with one were left out"]))
+            return None
         if outcome.skipped and not outcome.faults and not request.sets_layout:
             if self.result.status == "todo":  # it refuses every row, not the wide ones
                 return None
@@ -79,14 +82,14 @@ class Examination:
 
     def _is_moot(self, case: Case, dtype: DType) -> bool:
         """The largest cases are slow, and harder values add nothing once ordinary ones fail."""
-        if self.request.sets_layout or case.elements <= SIMULATED_TOO or case.fill is fills.random:
+        if self.request.sets_layout or case.elements <= SIMULATED_TOO or case.is_random:
             return False
         return any(
             run.job.dtype == dtype
             and run.job.case == Case(run.job.case.shape)
             and run.outcome.faults
             for run in self.runs
-            if run.width < case.shape[-1]
+            if run.width < case.shape[self.op.form.length_axis]
         )
 
     def conclude(self, large: bool, sanitize: bool) -> CheckResult:
@@ -94,7 +97,7 @@ class Examination:
         right = [
             run.job for run in self.runs if run.outcome.status == "pass" and run.job.case.elements
         ]
-        plain = [job for job in right if job.case.fill is fills.random]
+        plain = [job for job in right if job.case.is_random]
         if plain and not request.target.is_simulated:
             request.progress(f"checking the stream of {result.impl} {result.op}")
             self._record(plain[0], self._call(gpu_probes.probe_stream, plain[0]))
@@ -105,7 +108,8 @@ class Examination:
                 verdict = sanitizer.sanitize(plain, request.worker.timeout)
                 self._record(plain[0], Outcome.of(verdict))
         if self.why_too_wide:
-            unchecked = f"rows {self.too_wide} wide or more were not checked"
+            size = f"{self.too_wide} {'wide' if self.op.on_rows else 'long'}"
+            unchecked = f"{self.op.form.name} {size} or more were not checked"
             result.warnings.append(f"{unchecked}: {self.why_too_wide}")
         if right:
             result.warnings += self.implementation.notices(request.target)

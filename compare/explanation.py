@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..reference import OPERATIONS
+from ..reference.cases import Case
 from ..reference.dtypes import DTYPES
 from ..reference.fills import Shape
 from .mapping import IndexMap
@@ -48,9 +49,9 @@ class _Profile:
         self.lines = [line for line in index_map.memory if line.space == "global"]
         self.bytes = sum(line.used_bytes for line in self.lines) or 1
         # What had to move, of the part that was traced: the inputs once, and their share of output.
-        inputs = len(op.tensors) * math.prod(index_map.shape) * dtype.itemsize
-        traced = sum(index_map.bytes_touched.values()) / max(inputs, 1)
-        self.needed = traced * op.bytes_moved(index_map.shape, dtype) or 1
+        case = Case(index_map.shape, optional=index_map.optional)
+        traced = sum(index_map.bytes_touched.values()) / max(op.bytes_read(case, dtype), 1)
+        self.needed = traced * op.bytes_moved(case, dtype) or 1
         self.traced_threads = [
             len(launch.sampled_blocks or range(math.prod(launch.grid))) * math.prod(launch.block)
             for launch in index_map.launches
@@ -63,7 +64,10 @@ def describe_times(times: float) -> str:
 
 
 def _rereading(profile: _Profile) -> _Measure:
-    name, times = max(profile.map.times_read().items(), key=lambda item: item[1], default=("x", 1))
+    """Not of small inputs, such as weights, which are meant to come from the caches."""
+    small = OPERATIONS[profile.map.op].axes
+    reads = [item for item in profile.map.times_read().items() if item[0] not in small]
+    name, times = max(reads, key=lambda item: item[1], default=("x", 1))
     sources = dict.fromkeys(line.source for line in profile.map.loads_of(name) if line.source)
     said = describe_times(times)
     return _Measure(times, f"reads {name} {said}", said, ", ".join(list(sources)[:3]) or None)

@@ -7,12 +7,14 @@ import torch
 
 from ..bindings.tensors import to_numpy, to_torch
 from ..reference.cases import Case
+from ..reference.forms import HEADS, ROWS, VECTORS
 from ..reference.operation import Operation
 from .allocations import GuardedAllocations
-from .attempt import Job, Outcome
+from .attempt import Outcome
 from .exceptions import interpret
 from .findings import Fault
-from .inputs import allocate, place
+from .inputs import tensors_of
+from .job import Job
 from .judge import judge
 from .trial import run_trial
 
@@ -22,9 +24,7 @@ _PERIOD = 1021  # a prime, so that an index that wraps round lands on another va
 
 def probe_stream(job: Job) -> Outcome:
     """Calls it on a stream whose inputs arrive late. Work on any other stream does not wait."""
-    device = job.target.device
-    ready = place(job.case, job.inputs(), job.dtype, device)
-    late = [allocate(job.case, position, job.dtype, device) for position in range(len(ready))]
+    ready, late = job.place(), job.allocate()
     try:
         with job.target.running():
             # Placing gapped rows goes through a temporary, whose memory `late` may now have. The
@@ -41,33 +41,36 @@ def probe_stream(job: Job) -> Outcome:
                     for placed, source in zip(late, ready, strict=True):
                         placed.tensor.copy_(source.tensor)
                     with GuardedAllocations(synchronize=False):
-                        output = function(*(p.tensor for p in late), *job.op.scalars.values())
+                        output = function(*job.op.arguments(tensors_of(late)))
                     seen = to_numpy(output.clone())
                     del output
                     torch.cuda.synchronize()
     except (Exception, SystemExit) as error:
         return Outcome.of(interpret(error))
-    if judge(seen, job.expectation())[1]:
+    if judge(seen, job.expectation(seen))[1]:
         message = "right on the default stream, but on another it runs before its inputs are ready"
         return Outcome([Fault("wrong-stream", message)])
     return Outcome()
 
 
 def large_case(op: Operation) -> Case:
-    """Just past 2^31 elements, in rows that every kernel should take."""
-    if op.on_rows:
-        return Case((_PERIOD * (2**31 // (_PERIOD * 1000) + 2), 1000))
-    return Case((_PERIOD * (2**31 // _PERIOD + 2048),))
+    """Just past 2^31 elements, in items that every kernel should take."""
+    item = {VECTORS: (), ROWS: (1000,), HEADS: (1, 16, 64)}[op.form]
+    period = _PERIOD * math.prod(item)
+    return Case((_PERIOD * ((2**31 + 2**21) // period + 1), *item))
 
 
 def probe_large(job: Job) -> Outcome:
     """The input repeats a short period, so the reference is needed for that period only."""
-    device, period = job.target.device, replace(job, case=Case((_PERIOD, *job.case.shape[1:])))
-    repeats, expected = job.case.shape[0] // _PERIOD, period.expectation()
-    inputs = [allocate(job.case, i, job.dtype, device) for i in range(len(job.op.tensors))]
-    for placed, array in zip(inputs, period.inputs(), strict=True):
-        placed.tensor.view(repeats, -1).copy_(to_torch(array).view(1, -1).to(device))
-    trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target)
+    op, device = job.op, job.target.device
+    period = replace(job, case=Case((_PERIOD, *job.case.shape[1:])))
+    repeats, arrays = job.case.shape[0] // _PERIOD, period.inputs()
+    # Random draws do not repeat, so each element is held to what it would be if it were kept.
+    expected = op.expect(arrays, job.dtype, job.working_dtype, drawn=arrays[0])
+    inputs = job.allocate()
+    for tensor, array in zip(tensors_of(inputs), arrays, strict=True):
+        tensor.view(-1, array.size).copy_(to_torch(array).view(1, -1).to(device))
+    trial = run_trial(job, inputs)
     outcome = Outcome.of(trial)
     if trial.output is None:
         return outcome
@@ -77,7 +80,10 @@ def probe_large(job: Job) -> Outcome:
     )
     periods, step = trial.output.reshape(repeats, -1), max(2**26 // exact.numel(), 1)
     for first in range(0, repeats, step):
-        wrong = ~((periods[first : first + step].double() - exact).abs() <= bound)
+        values = periods[first : first + step].double()
+        wrong = ~((values - exact).abs() <= bound)
+        if job.op.chance:
+            wrong &= values != 0
         if wrong.any():
             element = first * exact.numel() + int(wrong.view(torch.uint8).argmax())
             message = f"out[{element}] is the first element that is wrong or unwritten"

@@ -12,7 +12,7 @@ from ..reference.operation import Operation
 from .errors import BadInput
 from .target import Target
 
-Function = Callable[..., torch.Tensor]  # (*tensors, *scalars)
+Function = Callable[..., torch.Tensor]  # takes an operation's arguments
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Implementation:
     needs_worker: ClassVar[bool] = False
     can_be_simulated: ClassVar[bool] = True
     can_be_guarded: ClassVar[bool] = True  # whether its allocations can be watched
+    draws_as_the_reference: ClassVar[bool] = False  # else its random numbers are its own
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
         """The ones that it claims to handle."""
@@ -55,15 +56,16 @@ class Implementation:
 class BuiltIn(Implementation):
     backend: str
     parameters: backends.Parameters = ()
+    draws_as_the_reference = True
 
     def bind(self, op: Operation, target: Target) -> Function:
         # Both raise Unavailable now, rather than in the middle of a case.
         if backends.BACKENDS[self.backend].runtime == "triton":
             triton_driver.require_compiler()
         self._runner(target)
-        count = len(op.tensors)
+        start, end = len(op.tensors), len(op.tensors) + len(op.scalars)
         return lambda *values: dispatch.call(
-            op, self.backend, values[:count], values[count:], self.parameters
+            op, self.backend, values[:start] + values[end:], values[start:end], self.parameters
         )
 
     def implements(self, op: Operation) -> bool:

@@ -8,6 +8,7 @@ import torch
 from ..bindings.tensors import TORCH_DTYPES, to_torch
 from ..reference.cases import Case
 from ..reference.dtypes import Array, DType
+from ..reference.operation import Operation
 from .allocations import Guarded
 
 
@@ -19,11 +20,15 @@ def layout_of(case: Case, dtype: DType) -> torch.Tensor:
     return matrix.view(case.shape)
 
 
-def allocate(case: Case, position: int, dtype: DType, device: torch.device) -> Guarded:
-    """Room for the input at this position of the arguments. Its gaps and guards hold NaN."""
-    placed = Guarded.allocate(layout_of(case, dtype), device, case.offset_of(position))
-    placed.storage.fill_(math.nan)
-    return placed
+def allocate(op: Operation, case: Case, dtype: DType, device: torch.device) -> list[Guarded]:
+    """Room for each input. Their gaps and guards hold NaN."""
+    inputs = [
+        Guarded.allocate(layout_of(own, dtype), device, own.offsets[0])
+        for own in op.inputs_of(case).values()
+    ]
+    for placed in inputs:
+        placed.storage.fill_(math.nan)
+    return inputs
 
 
 def refill(inputs: Sequence[Guarded], arrays: Sequence[Array]) -> None:
@@ -32,7 +37,5 @@ def refill(inputs: Sequence[Guarded], arrays: Sequence[Array]) -> None:
         placed.tensor.data.copy_(to_torch(array))
 
 
-def place(case: Case, arrays: Sequence[Array], dtype: DType, device: torch.device) -> list[Guarded]:
-    inputs = [allocate(case, position, dtype, device) for position in range(len(arrays))]
-    refill(inputs, arrays)
-    return inputs
+def tensors_of(inputs: Sequence[Guarded]) -> list[torch.Tensor]:
+    return [placed.tensor for placed in inputs]

@@ -12,10 +12,10 @@ from ..reference.fills import Shape
 from ..simulator import SourceLine
 from ..simulator.program import Instruction
 from . import listings
-from .attempt import Job
 from .case_result import CaseResult
 from .digest import Digest, layouts
 from .footprint import Footprint
+from .job import Job
 from .observation import observe
 from .request import MAX_OBSERVED, Request, require_within
 

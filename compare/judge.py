@@ -1,5 +1,6 @@
 """Holds an output against the exact result, element by element."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..bindings.tensors import POISON
 from ..reference.dtypes import Array, DType
 from ..reference.operation import Expectation, Operation
+from . import advice
 from .findings import Fault, Sample
 
 
@@ -42,6 +44,16 @@ def judge(output: Array, expected: Expectation) -> tuple[float, list[Fault]]:
     return float(share.max(initial=0.0)), faults
 
 
+def judge_draws(
+    op: Operation, inputs: Sequence[Array], output: Array, scalars: Sequence[float] = ()
+) -> list[Fault]:
+    """Of an implementation with random numbers of its own, whose values are right."""
+    assert op.chance is not None
+    drawn, *arrays = (array.astype(np.float64) for array in (output, *inputs))
+    objection = op.chance.objection(drawn, *op.arguments(arrays, scalars))
+    return [Fault("wrong-result", objection, "out", inspect=advice.DRAWS)] if objection else []
+
+
 def _describe(kind: str, where: Array, output: Array, expected: Expectation) -> Fault:
     first = int(np.argmax(where))
     actual, exact = float(output.flat[first]), float(expected.values.flat[first])
@@ -74,12 +86,15 @@ def examine(op: Operation, inputs: Sequence[Array], output: Array, expected: Exp
     scale = np.abs(expected.values[np.isfinite(expected.values)]).max(initial=0.0)
     wrong = (gap > expected.bound).ravel()
     first = int(np.argmax(wrong))
-    block = wrong.size // len(output) if op.on_rows and output.ndim else 32
+    items = math.prod(op.form.split(inputs[op.lead].shape)[0])
+    block = wrong.size // items if op.form.item else 32
     is_padded = False
     # Among integers, a lost element can look like padding by chance.
-    if op.extra_terms and inputs[0].ndim == 2 and len(output) > 1 and _has_fractions(inputs[0]):
+    if op.extra_terms and items > 1 and _has_fractions(inputs[0]):
         with np.errstate(all="ignore"):
-            extra = op.extra_terms(*(array.astype(np.float64) for array in (output, *inputs)))
+            extra = op.extra_terms(
+                *(array.astype(np.float64) for array in (output, *inputs))
+            ).ravel()
             all_equal = np.allclose(extra, extra[0], rtol=0.005)
             all_whole = np.allclose(extra, np.rint(extra), rtol=0, atol=0.002)  # lanes of 0 or 1
             is_padded = bool(0.5 < np.abs(extra).max() < 2**20 and (all_equal or all_whole))

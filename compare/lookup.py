@@ -1,9 +1,10 @@
 """From what `-i` says to the implementation that it means."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..bindings.backends import BACKENDS
 from ..reference import OPERATIONS
+from ..reference.fills import Shape
 from ..reference.operation import Operation
 from .errors import BadInput
 from .implementations import BuiltIn, Implementation
@@ -31,8 +32,10 @@ def find_implementation(text: str) -> Implementation:
     return PEERS[name]
 
 
-def common_operations(implementations: Iterable[Implementation]) -> tuple[Operation, ...]:
-    """When no operation is named: those that all of them have."""
+def common_operations(
+    implementations: Iterable[Implementation], shapes: Sequence[Shape]
+) -> tuple[Operation, ...]:
+    """When no operation is named: those that all of them have, and that take the shapes."""
     ops = tuple(OPERATIONS.values())
     for each in implementations:
         ops = tuple(filter(each.implements, ops))
@@ -40,4 +43,4 @@ def common_operations(implementations: Iterable[Implementation]) -> tuple[Operat
             raise BadInput(
                 f"name the operation that {each.label} implements: {', '.join(OPERATIONS)}"
             )
-    return ops
+    return tuple(op for op in ops if not any(map(op.form.objection, shapes))) or ops

@@ -14,12 +14,12 @@ from ..bindings.simulation import TracedLaunch
 from ..reference.cases import format_shape
 from ..reference.dtypes import Array
 from ..reference.fills import Shape
-from .attempt import Job
 from .case_result import CaseResult
 from .errors import BadInput
 from .footprint import Footprint
 from .formulas import Shares, distinct, find_formula
-from .inputs import place
+from .inputs import tensors_of
+from .job import Job
 from .observation import observe
 from .reduction import ReductionStep, retell
 from .request import MAX_OBSERVED, Request, require_within, storage_size
@@ -170,13 +170,9 @@ def _trace(focus: Focus, job: Job) -> IndexMap:
     if storage_size(job.case) > focus.sample_above:
         trial, inputs = observe(job, partial(_sample, focus, job), watched)
     else:
-        placed = place(job.case, job.inputs(), job.dtype, job.target.device)
-        setting = (job.implementation, job.op, placed, job.dtype, job.target)
-        trial, inputs = (
-            run_trial(*setting, tracing=True, watched=watched),
-            [p.tensor for p in placed],
-        )
-    tensors = dict(zip(job.op.tensors, inputs, strict=True))
+        placed = job.place()
+        trial, inputs = run_trial(job, placed, tracing=True, watched=watched), tensors_of(placed)
+    tensors = dict(zip(job.op.inputs, inputs, strict=False))
     if trial.output is not None:
         tensors["out"] = trial.output
 
@@ -191,7 +187,7 @@ def _trace(focus: Focus, job: Job) -> IndexMap:
         footprint = Footprint.of(traced.launch, job.target.arch)
         accesses = list(_by_element(number, traced, tensors, name_of))
         for access in accesses:
-            if access.kind == "load" and access.tensor in job.op.tensors:
+            if access.kind == "load" and access.tensor in job.op.inputs:
                 loaded.setdefault(access.tensor, []).append(access.index)
         result.launches.append(MappedLaunch(**vars(footprint), sampled_blocks=traced.sampled))
         result.uses += _uses(accesses, traced.launch)
@@ -240,8 +236,8 @@ def _in_focus(accesses: list[ElementAccesses], focus: Focus, job: Job) -> Iterat
         wanted = {"block": focus.block, "thread": focus.thread, "index": element}
         if element is not None and access.tensor == "scratch":
             continue
-        if element is not None and access.tensor == "out" and job.op.reduces:
-            wanted["index"] = element // job.case.shape[-1]
+        if element is not None and access.tensor in job.op.axes:
+            wanted["index"] = job.op.index_in(access.tensor, job.case.shape, element)
         for name, value in wanted.items():
             access = access if value is None else access.where(getattr(access, name) == value)
         if len(access.index):

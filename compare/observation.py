@@ -7,10 +7,10 @@ import torch
 from ..bindings.errors import LimitExceeded
 from ..bindings.launch import Launch
 from ..bindings.simulation import Simulation
-from .attempt import Job
 from .exceptions import interpret
 from .findings import Fault
 from .inputs import layout_of
+from .job import Job
 from .request import storage_size
 from .trial import PATIENCE, Trial
 
@@ -22,12 +22,14 @@ def observe(
 
     The inputs are never filled. The system then gives memory only to the pages that are touched.
     """
-    case, layout = job.case, layout_of(job.case, job.dtype)
-    try:
-        storages = [torch.empty(storage_size(case), dtype=layout.dtype) for _ in job.op.tensors]
-    except RuntimeError:
-        raise LimitExceeded(f"there is no room for {case.elements:,} elements") from None
-    inputs = [each.as_strided(layout.shape, layout.stride(), case.offsets[0]) for each in storages]
+    inputs = []
+    for own in job.op.inputs_of(job.case).values():
+        layout = layout_of(own, job.dtype)
+        try:
+            storage = torch.empty(storage_size(own), dtype=layout.dtype)
+        except RuntimeError:
+            raise LimitExceeded(f"there is no room for {own.elements:,} elements") from None
+        inputs.append(storage.as_strided(layout.shape, layout.stride(), own.offsets[0]))
 
     simulation = Simulation(
         job.target.arch,
@@ -40,7 +42,7 @@ def observe(
     try:
         job.target.arch.require(job.dtype)
         with simulation.active():
-            output = job.implementation.bind(job.op, job.target)(*inputs, *job.op.scalars.values())
+            output = job.implementation.bind(job.op, job.target)(*job.op.arguments(inputs))
         trial = Trial(output=output if isinstance(output, torch.Tensor) else None)
     except (Exception, SystemExit) as error:
         trial = Trial(**vars(interpret(error)))

@@ -88,6 +88,13 @@ request_options = _options(
         help="Start each input N elements into its memory.",
     ),
     click.option(
+        "--with",
+        "optional",
+        multiple=True,
+        metavar="INPUT",
+        help="Pass this optional input too, as in --with residual.",
+    ),
+    click.option(
         "--seed",
         type=click.IntRange(0, 2**63 - 1),
         default=0,
@@ -147,7 +154,7 @@ def prepare(
 
     implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
     if not ops:
-        chosen_ops = common_operations(implementations)
+        chosen_ops = common_operations(implementations, chosen_shapes)
     target = choose_target(device, arch)
     request = Request(
         chosen_ops,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from ..reference.cases import format_shape, smaller_shape
+from ..reference.cases import format_shape
 from .bench import bench
 from .bench_result import BenchReport
 from .check import CheckReport, check
@@ -27,10 +27,7 @@ class CompareReport:
 def compare(request: Request) -> CompareReport:
     report = CompareReport()
     for op in request.ops:
-        _compare_one(
-            replace(request, ops=(op,), row_stride=request.row_stride if op.on_rows else None),
-            report,
-        )
+        _compare_one(request.of_only(op), report)
     report.notes = list(dict.fromkeys(report.notes))
     return report
 
@@ -38,7 +35,7 @@ def compare(request: Request) -> CompareReport:
 def _compare_one(request: Request, report: CompareReport) -> None:
     (op,) = request.ops
     request = request.with_one_dtype(op)
-    smaller = {shape: smaller_shape(shape, op.on_rows, _QUICK_ELEMENTS) for shape in request.shapes}
+    smaller = {shape: op.form.smaller(shape, _QUICK_ELEMENTS) for shape in request.shapes}
     quick = replace(request, shapes=tuple(dict.fromkeys(smaller.values())))
     simulated = request.target.is_simulated
     for shape, small in smaller.items():

@@ -14,6 +14,7 @@ from ..bindings.errors import Unavailable
 from ..bindings.tensors import REFERENCE_DTYPES, TORCH_DTYPES
 from ..reference.dtypes import DTYPES, FLOAT16, FLOAT32, DType
 from ..reference.operation import Operation
+from .errors import BadInput
 from .implementations import Function, Implementation
 from .target import Target
 
@@ -28,10 +29,35 @@ class Peer(Implementation):
         if target.is_simulated:
             library = self.label.partition(":")[0]
             raise Unavailable(f"{library}'s own kernels cannot run in the simulator")
-        return self._function(op)
+        function = self._function(op)
+        if getattr(backends.op_bindings(op), "TORCH_NEEDS_ALIGNMENT", False):
+            return lambda *tensors: function(
+                *(t.clone() if t.data_ptr() % 16 else t for t in tensors)
+            )
+        return _seeded(op, function) if op.chance else function
 
     def _function(self, op: Operation) -> Function:
         raise NotImplementedError
+
+    def working_dtype(self, op: Operation, dtype: DType) -> DType:
+        rounds_twice = self.label in getattr(backends.op_bindings(op), "PEERS_THAT_ROUND_TWICE", ())
+        return dtype if rounds_twice else FLOAT32
+
+
+def _seeded(op: Operation, function: Function) -> Function:
+    """torch's generator cannot be seeded during a capture; each replay then draws anew."""
+    position = [*op.tensors, *op.scalars].index("seed")
+
+    def call(*arguments: Any) -> torch.Tensor:
+        if not torch.cuda.is_current_stream_capturing():
+            torch.cuda.default_generators[arguments[0].get_device()].manual_seed(
+                arguments[position]
+            )
+        return function(
+            *arguments[:position], 0, *arguments[position + 1 :]
+        )  # or it would recompile
+
+    return call
 
 
 @dataclass(frozen=True)
@@ -42,24 +68,24 @@ class EagerTorch(Peer):
         function: Function = backends.op_bindings(op).torch_peer
         return function
 
-    def working_dtype(self, op: Operation, dtype: DType) -> DType:
-        rounds_between = getattr(backends.op_bindings(op), "TORCH_PEER_ROUNDS_TWICE", False)
-        return dtype if rounds_between else FLOAT32
-
 
 @dataclass(frozen=True)
 class CompiledTorch(Peer):
     description = "torch.compile, for each shape afresh"
 
     def _function(self, op: Operation) -> Function:
-        return lambda x, *rest: _compiled(op, x.shape, x.stride(), x.dtype)(x, *rest)
+        def call(*arguments: Any) -> torch.Tensor:
+            x = arguments[op.lead]
+            return _compiled(op, x.shape, x.stride(), x.dtype, len(arguments))(*arguments)
+
+        return call
 
 
 @cache
 def _compiled(op: Operation, *layout: object) -> Function:
     """Of a copy of the code: after a few shapes for one, torch would quietly stop compiling."""
     peer = backends.op_bindings(op).torch_peer
-    copy = FunctionType(peer.__code__.replace(), peer.__globals__)
+    copy = FunctionType(peer.__code__.replace(), peer.__globals__, argdefs=peer.__defaults__)
     return torch.compile(copy, dynamic=False, fullgraph=True)
 
 
@@ -69,6 +95,15 @@ class CupyLibrary(Peer):
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
         return FLOAT32, FLOAT16
+
+    def implements(self, op: Operation) -> bool:
+        return hasattr(backends.op_bindings(op), "cupy_peer")
+
+    def validate(self, op: Operation) -> None:
+        if not self.implements(op):
+            raise BadInput(
+                f"CuPy has no {op.name} of its own; `-i cupy` runs our kernel through it"
+            )
 
     def _function(self, op: Operation) -> Function:
         cupy, peer = cuda_runners.import_cupy(), backends.op_bindings(op).cupy_peer

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..reference.cases import Case, format_shape
-from .attempt import Job, Outcome
+from .attempt import Outcome
 from .diagnosis import Cause, Run
+from .job import Job
 from .sanitizer import SANITIZER
 
 _SIZES = (1, 2, 5, 17, 33, 129, 257, 513, 1025, 2049, 4097, 16385)
@@ -18,7 +19,7 @@ def shrink(cause: Cause, attempt: Callable[[Job], Outcome]) -> Run:
     telling = cause.runs[0]
     if cause.kind in _TOO_SLOW_TO_REPEAT or telling.job.chosen_by_user or _is_sanitizers(telling):
         return telling
-    for case in _smaller(telling.job.case):
+    for case in _smaller(telling.job):
         job = replace(telling.job, case=case)
         run = Run(job, attempt(job))
         if run.outcome.faults and _signature(run) == _signature(telling):
@@ -36,13 +37,14 @@ def _signature(run: Run) -> tuple[object, ...]:
     return run.fault.kind, run.fault.source, symptoms
 
 
-def _smaller(case: Case) -> Iterator[Case]:
-    *leading, width = case.shape
-    rows = [min(size, 2) for size in leading]  # a second row shows what a first cannot
-    for size in [*(size for size in _SIZES if size < width), width]:
-        stride = case.row_stride and case.row_stride - width + size
-        if (*rows, size) != case.shape:
-            yield replace(case, shape=(*rows, size), row_stride=stride)
+def _smaller(job: Job) -> Iterator[Case]:
+    case, axis = job.case, job.op.form.length_axis
+    leading = [min(size, 2) for size in case.shape[:axis]]  # a second row shows what a first cannot
+    for size in [*(size for size in _SIZES if size < job.length), job.length]:
+        shape = (*leading, size, *case.shape[axis:][1:])
+        stride = case.row_stride and case.row_stride - job.length + size
+        if shape != case.shape:
+            yield replace(case, shape=shape, row_stride=stride)
 
 
 def command(run: Run) -> str:
@@ -56,6 +58,7 @@ def command(run: Run) -> str:
         words += ["--shape", format_shape(case.shape)]
         words += ["--row-stride", str(case.row_stride)] if case.row_stride else []
         words += ["--offset", str(case.offsets[0])] if case.offsets[0] else []
+    words += [word for name in case.optional for word in ("--with", name)]
     words += ["--dtype", job.dtype.name]
     words += ["--seed", str(job.seed)] if job.seed else []
     if job.target.is_simulated:

@@ -38,6 +38,7 @@ class Request:
     dtypes: tuple[DType, ...] = ()  # likewise
     row_stride: int | None = None
     offset: int = 0
+    optional: tuple[str, ...] = ()  # the optional tensors to pass
     seed: int = 0
     progress: Callable[[str], None] = lambda activity: None
     worker: Worker = field(default_factory=Worker)
@@ -47,6 +48,10 @@ class Request:
     def __post_init__(self) -> None:
         if self.row_stride is not None and not any(op.on_rows for op in self.ops):
             raise BadInput(f"{self.ops[0].name} takes contiguous tensors: leave out --row-stride")
+        for name in self.optional:
+            if not any(name in op.optional for op in self.ops):
+                offer = " and ".join(self.ops[0].optional) or "none"
+                raise BadInput(f"{self.ops[0].name} has no optional input {name!r}: it has {offer}")
         for op in self.ops:
             for implementation in self.implementations:
                 implementation.validate(op)
@@ -55,7 +60,7 @@ class Request:
 
     @property
     def sets_layout(self) -> bool:
-        return bool(self.shapes or self.offset or self.row_stride is not None)
+        return bool(self.shapes or self.offset or self.optional or self.row_stride is not None)
 
     def run(
         self,
@@ -100,11 +105,21 @@ class Request:
 
     def case(self, op: Operation, shape: Shape, fill: Fill = fills.random) -> Case:
         stride = self.row_stride if op.on_rows else None
-        if op.on_rows and shape[-1] == 0:
-            raise BadInput(f"{op.name} needs rows at least 1 wide, not {format_shape(shape)}")
+        if needed := op.form.objection(shape):
+            raise BadInput(f"{op.name} needs {needed}, not {format_shape(shape)}")
         if stride is not None and stride < shape[-1]:
             raise BadInput(f"--row-stride must be at least the width, {shape[-1]}, not {stride}")
-        return Case(shape, fill, stride, (self.offset,))
+        optional = tuple(name for name in op.optional if name in self.optional)
+        return Case(shape, fill, stride, (self.offset,), optional)
+
+    def of_only(self, op: Operation) -> "Request":
+        """Without the options that were meant for the other operations."""
+        return replace(
+            self,
+            ops=(op,),
+            row_stride=self.row_stride if op.on_rows else None,
+            optional=tuple(name for name in op.optional if name in self.optional),
+        )
 
 
 def _own_dtypes(implementation: Implementation, op: Operation, target: Target) -> Dtypes:

@@ -17,8 +17,9 @@ import torch
 from ..bindings.errors import Unavailable
 from ..bindings.tensors import to_torch
 from ..bindings.toolkit import find_toolkit
-from .attempt import Job
 from .findings import Fault, Verdict
+from .inputs import layout_of
+from .job import Job
 
 SANITIZER = "compute-sanitizer"
 
@@ -91,17 +92,14 @@ def _opening(text: str) -> str:
 def _run_bare(job: Job) -> None:
     """No guard bands here: each input is an allocation of its own, which the sanitizer knows."""
     tensors = []
-    for position, array in enumerate(job.inputs()):
-        values, offset = to_torch(array), job.case.offset_of(position)
-        matrix = values.reshape(-1, job.case.shape[-1])
-        (rows, width), stride = matrix.shape, job.case.row_stride or matrix.shape[1]
-        size = offset + (rows - 1) * stride + width
-        storage = torch.empty(size, dtype=values.dtype, device=job.target.device)
-        tensors.append(
-            storage.as_strided((rows, width), (stride, 1), offset).copy_(matrix).view(values.shape)
-        )
+    for own, array in zip(job.op.inputs_of(job.case).values(), job.inputs(), strict=True):
+        layout = layout_of(own, job.dtype)
+        size = own.offsets[0] + layout.untyped_storage().nbytes() // job.dtype.itemsize
+        storage = torch.empty(size, dtype=layout.dtype, device=job.target.device)
+        tensor = storage.as_strided(layout.shape, layout.stride(), own.offsets[0])
+        tensors.append(tensor.copy_(to_torch(array)))
     with job.target.running():
-        job.implementation.bind(job.op, job.target)(*tensors, *job.op.scalars.values())
+        job.implementation.bind(job.op, job.target)(*job.op.arguments(tensors))
 
 
 if __name__ == "__main__":

@@ -4,12 +4,22 @@ from dataclasses import dataclass, replace
 
 from ..bindings.backends import launch_parameters
 from ..reference.fills import Shape
+from ..reference.forms import HEADS
 from ..reference.operation import Operation
 from .errors import BadInput
 from .implementations import BuiltIn, Implementation
 from .parsing import parse_shape
 
-_AXES = {"width": -1, "n": -1, "size": -1, "rows": 0}
+_AXES = {
+    "width": -1,
+    "n": -1,
+    "size": -1,
+    "rows": 0,
+    "depth": -1,
+    "length": -2,
+    "heads": -3,
+    "batch": -4,
+}
 _MAX_VALUES = 256
 
 
@@ -38,11 +48,14 @@ class Sweep:
         """Each shape to measure, with the size that it stands for."""
         if self.axis is None:
             return [(base, None)]
-        if self.axis == -1:
-            return [((*base[:-1], width), width) for width in self.values]
-        if not op.on_rows:
-            raise BadInput(f"{op.name} has no rows: sweep n instead")
-        return [((rows, base[-1]), rows) for rows in self.values]
+        if self.name not in op.form.axes and (self.axis != -1 or op.form is HEADS):
+            raise BadInput(
+                f"{op.name} has no {self.name}: sweep {' or '.join(op.form.axes)} instead"
+            )
+        if self.name == "rows":
+            return [((rows, base[-1]), rows) for rows in self.values]
+        before, after = base[: self.axis], base[self.axis :][1:]
+        return [((*before, size, *after), size) for size in self.values]
 
     def variants(
         self, op: Operation, implementations: tuple[Implementation, ...]
@@ -58,8 +71,7 @@ class Sweep:
             else:
                 found[each] = each.label, None
         if self.axis is None and self.name not in offered:
-            sizes = ["width", "rows"] if op.on_rows else ["n"]
-            choices = ", ".join([*sizes, *(f"@{name}" for name in sorted(offered))])
+            choices = ", ".join([*op.form.axes, *(f"@{name}" for name in sorted(offered))])
             raise BadInput(f"{op.name} has no {self.name} to sweep here: choose from {choices}")
         return found
 

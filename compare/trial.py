@@ -1,5 +1,6 @@
 """One call of one implementation, and all that can be checked without a reference."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
@@ -17,8 +18,9 @@ from . import advice
 from .allocations import Guarded, GuardedAllocations
 from .exceptions import VERY_WIDE, interpret
 from .findings import Fault, Verdict
-from .implementations import Implementation
-from .target import Target
+from .implementations import Function
+from .inputs import tensors_of
+from .job import Job
 
 PATIENCE = 300_000  # simulated instructions in one thread: a few seconds
 
@@ -31,22 +33,20 @@ class Trial(Verdict):
 
 
 def run_trial(
-    implementation: Implementation,
-    op: Operation,
+    job: Job,
     inputs: Sequence[Guarded],
-    dtype: DType,
-    target: Target,
     *,
-    scalars: Sequence[float] | None = None,
+    scalars: Sequence[float] = (),
     tracing: bool = False,
     watched: int | None = None,
     config: int = 0,
     impatient: bool = False,
 ) -> Trial:
     """`config` picks among an autotuner's. An `impatient` trial skips what would take minutes."""
+    implementation, op, dtype, target = job.implementation, job.op, job.dtype, job.target
+    arguments = op.arguments(tensors_of(inputs), scalars)
     originals = [as_bits(placed.storage).clone() for placed in inputs]
-    x = inputs[0].tensor
-    width = x.shape[-1] if op.on_rows and implementation.is_users else 0
+    width = job.length if op.form.item and implementation.is_users else 0
     impatient = impatient and width > VERY_WIDE
     patience = PATIENCE if impatient else math.inf
     simulation = Simulation(
@@ -58,13 +58,18 @@ def run_trial(
             target.arch.require(dtype)
             stack.enter_context(simulation.active() if target.is_simulated else target.running())
             function = implementation.bind(op, target)
+            if job.case.optional and not _accepts(function, arguments):
+                names = " or ".join(job.case.optional)
+                return Trial(
+                    stopped="unavailable", reason=f"it takes no {names}", inapplicable=True
+                )
             target.synchronize()
             if impatient:
                 stack.enter_context(refusing_huge_blocks())
             if not target.is_simulated:
                 stack.enter_context(noting_configs(simulation.autotuning))
             with allocations if implementation.can_be_guarded else nullcontext():
-                output = function(*(p.tensor for p in inputs), *(scalars or op.scalars.values()))
+                output = function(*arguments)
         trial = Trial(faults=_memory_faults(op, inputs, originals, allocations.made, output))
     except LimitExceeded:
         raise
@@ -82,6 +87,16 @@ def run_trial(
     return trial
 
 
+def _accepts(function: Function, arguments: Sequence[object]) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    except ValueError:  # compiled code may have no signature
+        pass
+    return True
+
+
 def _memory_faults(
     op: Operation,
     inputs: Sequence[Guarded],
@@ -91,7 +106,7 @@ def _memory_faults(
 ) -> list[Fault]:
     faults = []
     strays = []
-    for name, placed, original in zip(op.tensors, inputs, originals, strict=True):
+    for name, placed, original in zip(op.inputs, inputs, originals, strict=False):
         changed, stray = placed.changes(original)
         strays.append((name, stray))
         if changed:
@@ -112,7 +127,7 @@ def _check_form(
 ) -> str | None:
     if not isinstance(output, torch.Tensor):
         return f"the result is {type(output).__name__}, not a tensor"
-    x = inputs[0].tensor
+    x = inputs[op.lead].tensor
     for what, actual, expected in (
         ("shape", tuple(output.shape), op.output_shape(tuple(x.shape))),
         ("dtype", output.dtype, TORCH_DTYPES[op.output_dtype(dtype)]),

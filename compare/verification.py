@@ -1,19 +1,21 @@
 """What a contender must pass before it is timed."""
 
+import math
 from dataclasses import replace
 
 import torch
 
 from .. import simulator
 from ..bindings.tensors import to_numpy
-from ..reference.cases import smaller_shape
+from ..reference.dtypes import Array
 from .allocations import Guarded
-from .attempt import SIMULATED_TOO, Job
+from .attempt import SIMULATED_TOO
 from .bench_result import BenchResult
 from .check import check
 from .findings import Fault, Verdict
-from .inputs import allocate
-from .judge import judge
+from .inputs import tensors_of
+from .job import Job
+from .judge import judge, judge_draws
 from .request import MAX_TRACED, Request, storage_size
 from .timing.clocks import capture
 from .trial import run_trial
@@ -28,12 +30,11 @@ def verify(request: Request, job: Job) -> BenchResult:
     if result.status != "pass" or not job.implementation.is_users:
         return result
     # Random values hide most mistakes, and hardware hides races.
-    small = replace(job.case, shape=smaller_shape(job.case.shape, job.op.on_rows, SIMULATED_TOO))
+    small = replace(job.case, shape=job.op.form.smaller(job.case.shape, SIMULATED_TOO))
     if storage_size(small) > MAX_TRACED:
         return result
     narrowed = replace(
-        request,
-        ops=(job.op,),
+        request.of_only(job.op),
         implementations=(job.implementation,),
         shapes=(small.shape,),
         dtypes=(job.dtype,),
@@ -49,9 +50,8 @@ def verify(request: Request, job: Job) -> BenchResult:
 
 
 def random_inputs(job: Job, copy: int = 0) -> list[Guarded]:
-    device = job.target.device
-    generator = torch.Generator(device).manual_seed(job.seed + copy)
-    inputs = [allocate(job.case, i, job.dtype, device) for i in range(len(job.op.tensors))]
+    generator = torch.Generator(job.target.device).manual_seed(job.seed + copy)
+    inputs = job.allocate()
     for placed in inputs:
         placed.tensor.normal_(generator=generator)
     return inputs
@@ -59,7 +59,7 @@ def random_inputs(job: Job, copy: int = 0) -> list[Guarded]:
 
 def _on_random_values(job: Job) -> BenchResult:
     inputs = random_inputs(job)
-    trial = run_trial(job.implementation, job.op, inputs, job.dtype, job.target, tracing=True)
+    trial = run_trial(job, inputs, tracing=True)
     if trial.output is not None:
         trial.faults += _judge_sample(job, inputs, trial.output)
     result = BenchResult.of(job, trial)
@@ -72,15 +72,22 @@ def _on_random_values(job: Job) -> BenchResult:
 
 
 def _judge_sample(job: Job, inputs: list[Guarded], output: torch.Tensor) -> list[Fault]:
-    width = job.case.shape[-1] if job.op.on_rows else 1
-    rows = job.case.elements // width
-    count = min(max(_SAMPLE_ELEMENTS // width, 2), rows)
-    # Evenly spaced, from the first row to the last.
-    chosen = torch.arange(count, device=output.device) * (rows - 1) // max(count - 1, 1)
-    arrays = [to_numpy(placed.tensor.reshape(rows, width)[chosen]) for placed in inputs]
-    expected = job.op.expect(arrays, job.dtype, job.working_dtype)
-    sample = to_numpy(output.reshape(rows, -1)[chosen]).reshape(expected.values.shape)
-    _, faults = judge(sample, expected)
+    op = job.op
+    leading, item = op.form.split(job.case.shape)
+    items = math.prod(leading)
+    count = min(max(_SAMPLE_ELEMENTS // math.prod(item), 2), items)
+    # Evenly spaced, from the first item to the last.
+    chosen = torch.arange(count, device=output.device) * (items - 1) // max(count - 1, 1)
+
+    def sample_of(name: str, tensor: torch.Tensor) -> Array:
+        if op.is_per_item(name):
+            tensor = tensor.reshape(items, *tensor.shape[len(leading) :])[chosen]
+        return to_numpy(tensor)
+
+    arrays, sample = [*map(sample_of, op.inputs, tensors_of(inputs))], sample_of("out", output)
+    # A sample has lost its indices, so even our own random numbers are judged by their properties.
+    _, faults = judge(sample, op.expect(arrays, job.dtype, job.working_dtype, drawn=sample))
+    faults = faults or (judge_draws(op, arrays, sample) if op.chance else [])
     if faults or output.isnan().any():
         kind = faults[0].kind if faults else "wrong-result"
         return [Fault(kind, "the result is wrong on random values; `abreast check` says more")]
@@ -94,10 +101,10 @@ def can_be_captured(job: Job) -> bool:
     """
     with torch.cuda.device(job.target.device):
         function = job.implementation.bind(job.op, job.target)
-        tensors = [placed.tensor for placed in random_inputs(job)]
+        tensors = tensors_of(random_inputs(job))
 
         def call() -> torch.Tensor:
-            return function(*tensors, *job.op.scalars.values())
+            return function(*job.op.arguments(tensors))
 
         call()
         try:

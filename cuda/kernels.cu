@@ -1,17 +1,19 @@
-// Every CUDA kernel of abreast. Each operation has a plain kernel, to be read first, and tuned
-// ones. Which kernel serves a shape, and with what grid, is decided in bindings/ops/.
+// Every CUDA kernel of abreast. The first operations have a plain kernel, to be read first,
+// beside the tuned ones. Which kernel serves a shape, and with what grid, is decided in
+// bindings/ops/.
 //
 // T is float, __half or __nv_bfloat16. Indices into a tensor are 64 bits wide, because
 // blockIdx.x * blockDim.x alone wraps round at 2^32. A row of x starts `stride` elements after
 // the one before; rows of `out` lie back to back.
 
-#include "board.cuh"
+#include "addends.cuh"
 #include "elementwise.cuh"
-#include "normalizer.cuh"
+#include "hidden.cuh"
+#include "mixture.cuh"
 #include "overlap.cuh"
-#include "reduce.cuh"
-#include "rows.cuh"
+#include "philox.cuh"
 #include "weights.cuh"
+#include "wide_rows.cuh"
 
 // ------------------------------------------------------------------------------------------ add
 
@@ -57,6 +59,41 @@ __global__ void fma_packed(const T* x, const T* y, T* out, float a, float b, int
     map_elements([=](float x, float y) { return a * x + b * y; }, out, n, x, y);
 }
 
+// -------------------------------------------------------------------------------------- dropout
+
+// A thread loads all its packs before it draws their random words, so that Philox's ten rounds run
+// while the loads are in flight. One counter serves four elements. Serves every shape.
+template <typename T, int kPacks>
+__global__ void dropout_packed(const T* x, T* out, int64 threshold, float scale, int64 seed,
+                               int64 n) {
+    const auto factor = [=](unsigned word) { return word >= unsigned(threshold) ? scale : 0.0f; };
+    const int per_block = blockDim.x * kPacks * kPackSize<T>;
+    const int64 start = int64(blockIdx.x) * per_block;
+    // `out` is freshly allocated, so there is no head, and only the last block has a tail.
+    const Span<T, kPacks> span(out + start, min(n - start, int64(per_block)));
+    const auto share = span.load(x + start, 0, 0.0f);
+
+    // A block's counters differ only in their low word, since its size is a power of two.
+    const auto draw = [=](unsigned column) {
+        return philox(unsigned(start >> 2) + column / 4, start >> 34, seed);
+    };
+    Share<T, kPacks> results;
+#pragma unroll
+    for (int p = 0; p < kPacks; ++p) {
+        const unsigned column = (p * blockDim.x + threadIdx.x) * kPackSize<T>;
+        results.packs[p] = Pack<T>::from([&](int i) {
+            return share.packs[p][i] * factor(draw(column + i / 4 * 4).words[i % 4]);
+        });
+    }
+    span.store(out + start, 0, results);
+
+    if (span.has_edge()) {
+        const int64 i = start + span.edge();
+        const auto [a, b, c, d] = draw(span.edge()).words;
+        out[i] = round_to<T>(to_float(x[i]) * factor(i & 2 ? (i & 1 ? d : c) : (i & 1 ? b : a)));
+    }
+}
+
 // -------------------------------------------------------------------------------------- row_sum
 
 constexpr int kPlainThreads = 256;
@@ -75,16 +112,6 @@ __global__ void row_sum_plain(const T* x, float* out, int64 width, int64 stride)
     }
     sum = block_reduce<Sum>(sum, partial_sums);
     if (threadIdx.x == 0) out[blockIdx.x] = sum;
-}
-
-template <int kPacks, typename T>
-__device__ float sum_across_team(const T* x, int length) {
-    const Span<T, kPacks> span(x, length);
-    const T edge = span.load_edge(x, 0.0f);
-    float sum = 0.0f;
-    span.for_each_round(
-        [&](int first) { span.load_once(x, first).for_each([&](float value) { sum += value; }); });
-    return team_reduce<Sum>(sum + to_float(edge));
 }
 
 // A thread per row, fed through shared memory. Serves narrow, ragged rows with no gaps, where a
@@ -106,38 +133,28 @@ template <typename T, int kPacks>
 __global__ void row_sum_team(const T* x, float* out, int64 rows, int width, int64 stride) {
     const int64 row = team_index();
     // A team past the last row may share a warp with a real one, so it stays for the shuffles.
-    const float sum = sum_across_team<kPacks>(x + row * stride, row < rows ? width : 0);
-    if (row < rows && threadIdx.x == 0) out[row] = sum;
+    const Total total = summarize<Total, kPacks>(x + row * stride, row < rows ? width : 0);
+    if (row < rows && threadIdx.x == 0) out[row] = total.sum;
 }
 
 // Several blocks per row, so that even a few wide rows fill the GPU. Serves the rest.
 // First, each block adds up its chunk...
-template <typename T>
-__global__ void row_sum_chunks(const T* x, float* partials, int64 width, int64 stride,
+template <typename T, int kPacks>
+__global__ void row_sum_chunks(const T* x, Total* partials, int64 width, int64 stride,
                                int chunk_width, int chunks) {
     let_next_kernel_start();
-    const Chunk chunk(width, chunk_width, chunks);
-    const float sum = sum_across_team<4>(x + chunk.row * stride + chunk.column, chunk.length);
-    if (threadIdx.x == 0) partials[blockIdx.x] = sum;
+    const Chunk own(width, chunk_width, chunks);
+    const Total total = summarize<Total, kPacks>(x + own.row * stride + own.column, own.length);
+    if (threadIdx.x == 0) partials[blockIdx.x] = total;
 }
 
-// ...then a team adds up each row's partial sums. Atomics would save this launch, but would make
-// the result vary from run to run.
-__global__ void row_sum_partials(const float* partials, float* out, int64 rows, int chunks) {
+// ...then a team adds up each row's partial sums.
+__global__ void row_sum_partials(const Total* partials, float* out, int64 rows, int chunks) {
     const int64 row = team_index();
     await_previous_kernel();
     if (row >= rows) return;  // a team here is at least a warp
-    partials += row * chunks;
-    float sum = 0.0f;
-#pragma unroll 1
-    for (int first = threadIdx.x; first < chunks; first += 4 * blockDim.x) {
-        // Four loads at once: this kernel is all latency.
-        const auto at = [&](int i) { return i < chunks ? partials[i] : 0.0f; };
-        const int step = blockDim.x;
-        sum += (at(first) + at(first + step)) + (at(first + 2 * step) + at(first + 3 * step));
-    }
-    sum = team_reduce<Sum>(sum);
-    if (threadIdx.x == 0) out[row] = sum;
+    const Total total = merge_partials(partials + row * chunks, chunks);
+    if (threadIdx.x == 0) out[row] = total.sum;
 }
 
 // -------------------------------------------------------------------------------------- softmax
@@ -175,16 +192,7 @@ __global__ void softmax_staged(const T* x, T* out, int64 rows, int width, int ro
     const StagedRows<T> staged(x, rows, width, rows_per_block);
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
         T* values = staged.values + row * width;
-        Normalizer normalizer;
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) {
-            normalizer.peak = fmaxf(normalizer.peak, to_float(values[column]));
-        }
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) {
-            normalizer.sum += fast_exp(to_float(values[column]) - normalizer.peak);
-        }
-        const Probability probability(normalizer);
+        const Probability probability(normalizer_of(values, width, -negative_infinity()));
 #pragma unroll 8
         for (int column = 0; column < width; ++column) {
             values[column] = round_to<T>(probability(to_float(values[column])));
@@ -200,76 +208,256 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(512)
     softmax_team(const T* x, T* out, int64 rows, int width, int64 stride) {
     const int64 row = team_index();
-    out += row * width;
-    const Weights<T, kPacks> weights(x + row * stride, out, row < rows ? width : 0);
-    weights.store(out, weights.own.merged_across_team());
+    const Weights<T, kPacks> weights(x + row * stride, out + row * width, row < rows ? width : 0);
+    weights.store(merge_across_team(weights.own));
 }
 
-// Several blocks hold the row between them, so memory is still read only once. Each posts its
-// chunk's normalizer on a board, and waits for its partners'. Serves rows of up to some millions.
-//
-// A GPU does not promise to run the partners at the same time, so no block waits for ever. One
-// that gives up goes round the row's other chunks, posts what their blocks would have, and comes
-// back to its own.
+// Several blocks hold the row between them, so memory is still read only once. Serves rows of up to
+// some millions.
 template <typename T, int kPacks>
 __global__ void __launch_bounds__(128, 5)
-    softmax_partners(const T* x, Board::Slot* boards, T* out, int64 width, int64 stride,
-                     int chunk_width, int chunks) {
+    softmax_partners(const T* x, Slot* boards, T* out, int64 width, int64 stride, int chunk_width,
+                     int chunks) {
     const Chunk own(width, chunk_width, chunks);
-    const Board board{boards + own.row * chunks, chunks};
     x += own.row * stride;
     out += own.row * width;
+    hold_with_partners(own, boards, [=](int column, int length) {
+        return Weights<T, kPacks>(x + column, out + column, length);
+    });
+}
 
-#pragma unroll 1
-    for (int piece = own.piece;; piece = (piece + 1) % chunks) {
-        const int column = piece * chunk_width;
-        const int length = min(chunk_width, int(width) - column);
-        const Weights<T, kPacks> weights(x + column, out + column, length);
-        board.post(piece, weights.own.merged_across_team());
-        if (Normalizer row; piece == own.piece && board.collect(row)) {
-            return weights.store(out + column, row);
+constexpr int kTwiceThreads = 256;
+constexpr int kTwicePacks = 4;
+template <typename T>
+constexpr int kTwiceWidth = kTwiceThreads * kTwicePacks * kPackSize<T>;
+
+// Two launches, which read the row twice. Serves rows too wide for the whole GPU's registers.
+template <typename T>
+__global__ void softmax_twice(const T* x, Normalizer* partials, T* out, int64 width, int64 stride,
+                              int chunk_width, int chunks, int is_second) {
+    const Chunk own(width, chunk_width, chunks);
+    x += own.row * stride;
+    out += own.row * width;
+    hold_twice<kTwiceWidth<T>>(is_second, own, partials, [=](int64 column, int length) {
+        return Weights<T, kTwicePacks>(x + column, out + column, length);
+    });
+}
+
+// ------------------------------------------------------------------------------------ logsumexp
+
+// The strategies of row_sum, with a Normalizer in place of a Total.
+
+// A thread per row, fed through shared memory. Serves narrow, ragged rows with no gaps.
+template <typename T>
+__global__ void logsumexp_staged(const T* x, float* out, int64 rows, int width,
+                                 int rows_per_block) {
+    const StagedRows<T> staged(x, rows, width, rows_per_block);
+    for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
+        const T* values = staged.values + row * width;
+        out[staged.first_row + row] = normalizer_of(values, width, kLargestFloat).logarithm();
+    }
+}
+
+// A team per row. Each thread keeps a maximum of its own, so the row is read once and no thread
+// waits for another until the end. Serves rows of up to 64 KiB.
+template <typename T, int kPacks>
+__global__ void logsumexp_team(const T* x, float* out, int64 rows, int width, int64 stride) {
+    const int64 row = team_index();
+    const auto whole = summarize<Normalizer, kPacks>(x + row * stride, row < rows ? width : 0);
+    if (row < rows && threadIdx.x == 0) out[row] = whole.logarithm();
+}
+
+// Several blocks per row. Serves the rest. First, each boils its chunk down to a normalizer...
+template <typename T, int kPacks>
+__global__ void logsumexp_chunks(const T* x, Normalizer* partials, int64 width, int64 stride,
+                                 int chunk_width, int chunks) {
+    let_next_kernel_start();
+    const Chunk own(width, chunk_width, chunks);
+    const auto part = summarize<Normalizer, kPacks>(x + own.row * stride + own.column, own.length);
+    if (threadIdx.x == 0) partials[blockIdx.x] = part;
+}
+
+// ...then a team merges each row's normalizers.
+__global__ void logsumexp_partials(const Normalizer* partials, float* out, int64 rows, int chunks) {
+    const int64 row = team_index();
+    await_previous_kernel();
+    if (row >= rows) return;
+    const Normalizer whole = merge_partials(partials + row * chunks, chunks);
+    if (threadIdx.x == 0) out[row] = whole.logarithm();
+}
+
+// --------------------------------------------------------------------------------------- cumsum
+
+// A thread per row, which adds from left to right in shared memory. Serves narrow, ragged rows with
+// no gaps.
+template <typename T>
+__global__ void cumsum_staged(const T* x, T* out, int64 rows, int width, int rows_per_block) {
+    const StagedRows<T> staged(x, rows, width, rows_per_block);
+    for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
+        T* values = staged.values + row * width;
+        float sum = 0.0f;
+#pragma unroll 8
+        for (int column = 0; column < width; ++column) {
+            sum += to_float(values[column]);
+            values[column] = round_to<T>(sum);
         }
     }
+    __syncthreads();
+    staged.store(out);
 }
 
-// Several blocks per row, in two launches. Serves rows too wide for the whole GPU's registers.
-// First, each block boils its chunk down to a normalizer...
-template <typename T>
-__global__ void softmax_chunks_gather(const T* x, Normalizer* partials, int64 width, int64 stride,
-                                      int chunk_width, int chunks) {
-    const Chunk chunk(width, chunk_width, chunks);
-    x += chunk.row * stride + chunk.column;
-    const Span<T> span(x, chunk.length);
-    const T edge = span.load_edge(x, negative_infinity());
-
-    Normalizer normalizer;
-    span.for_each_round(
-        [&](int first) { normalizer.add(span.load(x, first, negative_infinity())); });
-    normalizer.add(to_float(edge));
-    normalizer = normalizer.merged_across_team();
-    if (threadIdx.x == 0) partials[blockIdx.x] = normalizer;
+// A team scans the row in its registers: within a pack, across lanes, across warps. Serves rows of
+// up to 16384 elements.
+template <typename T, int kPacks>
+__global__ void __launch_bounds__(512)
+    cumsum_team(const T* x, T* out, int64 rows, int width, int64 stride) {
+    const int64 row = team_index();
+    const Addends<T, kPacks> addends(x + row * stride, out + row * width, row < rows ? width : 0);
+    addends.store(Total{});
 }
 
-// ...then each block merges its row's normalizers, reads its chunk again and writes the result.
-template <typename T>
-__global__ void softmax_chunks_apply(const T* x, const Normalizer* partials, T* out, int64 width,
-                                     int64 stride, int chunk_width, int chunks) {
-    const Chunk chunk(width, chunk_width, chunks);
-    x += chunk.row * stride + chunk.column;
-    out += chunk.row * width + chunk.column;
-
-    Normalizer normalizer;
-    for (int i = threadIdx.x; i < chunks; i += blockDim.x) {
-        normalizer.merge(partials[chunk.row * chunks + i]);
-    }
-
-    const Probability probability(normalizer.merged_across_team());
-    const Span<T> span(out, chunk.length);
-    span.for_each_round([&](int first) {
-        const auto share = span.load(x, first, 0.0f);
-        span.store(out, first, [&](int p, int i) { return probability(share.packs[p][i]); });
+// Several blocks per row, each of which waits only for the totals of those before it. It always
+// adds them all, in one order: to take a finished neighbour's running sum instead would make the
+// result depend on timing. Serves rows of up to some millions.
+template <typename T, int kPacks>
+__global__ void __launch_bounds__(256, 3)
+    cumsum_partners(const T* x, Slot* boards, T* out, int64 width, int64 stride, int chunk_width,
+                    int chunks) {
+    const Chunk own(width, chunk_width, chunks);
+    x += own.row * stride;
+    out += own.row * width;
+    hold_with_partners(own, boards, [=](int column, int length) {
+        return Addends<T, kPacks>(x + column, out + column, length);
     });
-    span.store_edge(out, probability(to_float(span.load_edge(x, 0.0f))));
+}
+
+// One launch adds up each chunk, and a second scans it. Serves the rest.
+template <typename T>
+__global__ void cumsum_twice(const T* x, Total* partials, T* out, int64 width, int64 stride,
+                             int chunk_width, int chunks, int is_second) {
+    const Chunk own(width, chunk_width, chunks);
+    x += own.row * stride;
+    out += own.row * width;
+    hold_twice<kTwiceWidth<T>>(is_second, own, partials, [=](int64 column, int length) {
+        return Addends<T, kTwicePacks>(x + column, out + column, length);
+    });
+}
+
+// -------------------------------------------------------------------------------------- rmsnorm
+
+// The strategies of softmax. Without kResidual, `residual` is null and its stride is 0.
+
+// A thread per row, in shared memory. Serves narrow, ragged rows with no gaps.
+template <typename T, bool kResidual>
+__global__ void rmsnorm_staged(const T* x, T* out, int64 rows, int width, int rows_per_block,
+                               const T* weight, float eps, const T* residual, int64) {
+    const StagedRows<T> staged(x, rows, width, rows_per_block);
+    if (kResidual) residual = StagedRows<T>(residual, rows, width, rows_per_block, 1).values;
+    for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
+        const int start = row * width;
+        const auto h = [&](int column) {
+            const float value = to_float(staged.values[start + column]);
+            return kResidual ? value + to_float(residual[start + column]) : value;
+        };
+        Total squares;
+#pragma unroll 8
+        for (int column = 0; column < width; ++column) squares.add(h(column) * h(column));
+        const float scale = inverse_rms(squares, width, eps);
+#pragma unroll 8
+        for (int column = 0; column < width; ++column) {
+            const float gain = to_float(__ldg(weight + column));
+            staged.values[start + column] = round_to<T>(h(column) * scale * gain);
+        }
+    }
+    __syncthreads();
+    staged.store(out);
+}
+
+// A team holds the row in its registers. Serves rows of up to 16384 elements.
+template <typename T, int kPacks, bool kResidual>
+__global__ void __launch_bounds__(512)
+    rmsnorm_team(const T* x, T* out, int64 rows, int width, int64 stride, const T* weight,
+                 float eps, const T* residual, int64 residual_stride) {
+    const int64 r = team_index();
+    const NormRow<T> row{
+        x + r * stride, residual + r * residual_stride, weight, out + r * width, width, eps};
+    const Hidden<T, kPacks, kResidual, true> hidden(row, 0, r < rows ? width : 0);
+    hidden.store(merge_across_team(hidden.own));
+}
+
+// Several blocks hold the row between them. Serves rows of up to some millions.
+template <typename T, int kPacks, bool kResidual>
+__global__ void __launch_bounds__(256, 3)
+    rmsnorm_partners(const T* x, Slot* boards, T* out, int64 width, int64 stride, int chunk_width,
+                     int chunks, const T* weight, float eps, const T* residual,
+                     int64 residual_stride) {
+    const Chunk own(width, chunk_width, chunks);
+    const int64 r = own.row;
+    const NormRow<T> row{
+        x + r * stride, residual + r * residual_stride, weight, out + r * width, width, eps};
+    hold_with_partners(own, boards, [=](int column, int length) {
+        constexpr bool kHasRoom = sizeof(T) == 4 && !kResidual;  // else early weights would spill
+        return Hidden<T, kPacks, kResidual, kHasRoom>(row, column, length);
+    });
+}
+
+// Two launches, which read the row twice. Serves the rest.
+template <typename T, bool kResidual>
+__global__ void rmsnorm_twice(const T* x, Total* partials, T* out, int64 width, int64 stride,
+                              int chunk_width, int chunks, int is_second, const T* weight,
+                              float eps, const T* residual, int64 residual_stride) {
+    const Chunk own(width, chunk_width, chunks);
+    const int64 r = own.row;
+    const NormRow<T> row{
+        x + r * stride, residual + r * residual_stride, weight, out + r * width, width, eps};
+    hold_twice<kTwiceWidth<T>>(is_second, own, partials, [=](int64 column, int length) {
+        return Hidden<T, kTwicePacks, kResidual, false>(row, column, length);
+    });
+}
+
+// ------------------------------------------------------------------------------------ attention
+
+// A block takes a chunk of one head's positions in a single pass. With enough heads to fill the GPU
+// there is one chunk to a head, and this is all. Otherwise the block leaves its normalizer and sums
+// in `partials`: all the normalizers first, then the sums as [head][column][chunk].
+template <typename T, bool kPacked>
+__global__ void __launch_bounds__(kMaxHeadThreads, 3)
+    attention_chunks(const T* q, const T* k, const T* v, Normalizer* partials, T* out, int64 length,
+                     int depth, int64 k_stride, int64 v_stride, int chunk_length, int chunks) {
+    let_next_kernel_start();
+    const Chunk own(length, chunk_length, chunks);
+    const int64 head = own.row;
+    k += head * k_stride + own.column * depth;
+    v += head * v_stride + own.column * depth;
+    Mixture<T, kPacked> mixture(q + head * depth, k, v, own.length, depth);
+
+    mixture.merge_across_block(depth, [&](int column, Normalizer normalizer, float sum) {
+        const int64 i = head * depth + column;
+        if (chunks == 1) {
+            out[i] = round_to<T>(sum / normalizer.sum);
+        } else {
+            if (column == 0) partials[blockIdx.x] = normalizer;
+            reinterpret_cast<float*>(partials + gridDim.x)[i * chunks + own.piece] = sum;
+        }
+    });
+}
+
+// Then a team per element of the result, with a thread for each chunk, brings the chunks' sums to
+// one peak and adds them.
+template <typename T>
+__global__ void attention_partials(const Normalizer* partials, T* out, int64 heads, int depth,
+                                   int chunks) {
+    const int64 i = team_index();
+    const bool has_chunk = i < heads * depth && threadIdx.x < chunks;
+    const Normalizer* normalizers = partials + i / depth * chunks;
+    const float* sums = reinterpret_cast<const float*>(partials + heads * chunks) + i * chunks;
+    await_previous_kernel();
+    const Normalizer own = has_chunk ? normalizers[threadIdx.x] : Normalizer{};
+    const float sum = has_chunk ? sums[threadIdx.x] : 0.0f;
+
+    const Probability probability(merge_across_team(own));
+    const Total result = merge_across_team(Total{sum * probability(own.peak)});
+    if (has_chunk && threadIdx.x == 0) out[i] = round_to<T>(result.sum);
 }
 
 // -------------------------------------------------------------------------------------- ceiling

@@ -1,20 +1,24 @@
 // Softmax's denominator, gathered in one pass over the values.
 #pragma once
 
-#include "reduce.cuh"
-#include "span.cuh"
+#include "summary.cuh"
 
 // Stands for sum * e^peak, where `peak` is the largest value seen and `sum` adds e^(value - peak).
 // When a larger value turns up, the sum so far is rescaled to it, so no exponential overflows.
-struct Normalizer {
+struct alignas(8) Normalizer {
     // Not -inf: after a run of masked entries, value - peak would be -inf + inf, which is NaN.
     float peak = kLowestFloat;
     float sum = 0.0f;
 
-    __device__ void raise_peak(float candidate) {
+    __device__ static float padding() { return negative_infinity(); }
+
+    // Returns the factor that the sum shrank by.
+    __device__ float raise_peak(float candidate) {
         const float raised = fmaxf(peak, candidate);
-        sum *= fast_exp(peak - raised);
+        const float factor = fast_exp(peak - raised);
+        sum *= factor;
         peak = raised;
+        return factor;
     }
 
     __device__ void merge(Normalizer other) {
@@ -22,20 +26,38 @@ struct Normalizer {
         sum += other.sum * fast_exp(other.peak - peak);
     }
 
-    __device__ void add(float value) { merge({value, 1.0f}); }
+    // The peak stays finite here, so that +inf makes the sum +inf rather than inf - inf.
+    __device__ void add(float value) {
+        raise_peak(fminf(value, kLargestFloat));
+        sum += fast_exp(value - peak);
+    }
 
     // The maximum passes over a NaN, but its exponential reaches the sum and so the whole row.
     template <typename T, int kPacks>
     __device__ void add(const Share<T, kPacks>& share) {
-        raise_peak(share.max());
+        raise_peak(fminf(share.max(), kLargestFloat));
         share.for_each([&](float value) { sum += fast_exp(value - peak); });
     }
 
-    __device__ Normalizer merged_across_team() const {
-        const float highest = team_reduce<Max>(peak);
-        return {highest, team_reduce<Sum>(sum * fast_exp(peak - highest))};
+    __device__ Normalizer merged_across(int lanes) const {
+        const float highest = warp_reduce<Max>(peak, lanes);
+        return {highest, warp_reduce<Sum>(sum * fast_exp(peak - highest), lanes)};
     }
+
+    __device__ float logarithm() const { return peak + logf(sum); }
 };
+
+// Of a short row that one thread walks twice, which spares it any rescaling.
+template <typename T>
+__device__ Normalizer normalizer_of(const T* values, int width, float highest_peak) {
+    float peak = kLowestFloat, sum = 0.0f;
+#pragma unroll 8
+    for (int column = 0; column < width; ++column) peak = fmaxf(peak, to_float(values[column]));
+    peak = fminf(peak, highest_peak);
+#pragma unroll 8
+    for (int column = 0; column < width; ++column) sum += fast_exp(to_float(values[column]) - peak);
+    return {peak, sum};
+}
 
 // Maps a row's value to its softmax. A wholly masked row gives 0 * (1 / 0): NaN, as in torch.
 struct Probability {

@@ -6,7 +6,8 @@
 
 // NVRTC has no <cstdint>, <cfloat> or INFINITY.
 using int64 = long long;
-constexpr float kLowestFloat = -3.402823466e38f;
+constexpr float kLargestFloat = 3.402823466e38f;
+constexpr float kLowestFloat = -kLargestFloat;
 __device__ inline float negative_infinity() { return __uint_as_float(0xff800000u); }
 
 template <typename To, typename From>

@@ -96,10 +96,12 @@ __device__ Pack<T> load_misaligned(const T* source) {
     return bit_cast<Pack<T>>(elements);
 }
 
+// To global memory. Written as an assignment, this becomes four stores inside some loops.
 template <typename T>
 __device__ void store_aligned(T* target, Pack<T> pack) {
-    *reinterpret_cast<uint4*>(target) = {pack.words[0], pack.words[1], pack.words[2],
-                                         pack.words[3]};
+    const auto [a, b, c, d] = pack.words;
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(target)),
+                 "r"(a), "r"(b), "r"(c), "r"(d));
 }
 
 // From sm_80 on, the copy passes through no register, so a thread can have any number in flight.
@@ -111,7 +113,7 @@ __device__ void copy_to_shared(const T* source, T* target) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(source)
                  : "memory");
 #else
-    store_aligned(target, load_aligned(source));
+    *reinterpret_cast<uint4*>(target) = *reinterpret_cast<const uint4*>(source);
 #endif
 }
 

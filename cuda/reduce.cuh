@@ -32,6 +32,19 @@ __device__ float warp_reduce(float value, int lanes = kWarpSize) {
     return value;
 }
 
+// The steps of that butterfly from `farthest` down to `nearest`, for several values at once, so
+// that their shuffles overlap.
+template <typename Op, int kCount>
+__device__ void warp_reduce_each(float (&values)[kCount], int farthest, int nearest) {
+#pragma unroll 1
+    for (int distance = farthest; distance >= nearest; distance /= 2) {
+#pragma unroll
+        for (float& value : values) {
+            value = Op::combine(value, __shfl_xor_sync(kWholeWarp, value, distance));
+        }
+    }
+}
+
 // Shuffles stop at the edge of a warp, so warps meet in shared memory: each leaves one value in
 // `partials`, and after the barrier each reduces them all. Every thread gets the result.
 // `partials` must not be written again before another barrier: a slow warp may still be reading.
@@ -43,14 +56,6 @@ __device__ float block_reduce(float value, float* partials) {
     if (lane == 0) partials[warp] = value;
     __syncthreads();
     return warp_reduce<Op>(lane < blockDim.x / kWarpSize ? partials[lane] : Op::identity());
-}
-
-// Each Op has its own partials, so a kernel that takes turns between two needs no more barriers.
-template <typename Op>
-__device__ float team_reduce(float value) {
-    __shared__ float partials[kWarpSize];
-    return blockDim.x <= kWarpSize ? warp_reduce<Op>(value, blockDim.x)
-                                   : block_reduce<Op>(value, partials);
 }
 
 __device__ inline int64 team_index() { return int64(blockIdx.x) * blockDim.y + threadIdx.y; }

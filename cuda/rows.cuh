@@ -11,13 +11,15 @@ struct StagedRows {
     int64 first_row;
     int rows, width;
 
-    __device__ StagedRows(const T* x, int64 all_rows, int width, int rows_per_block)
+    // A second tensor goes to `place` 1.
+    __device__ StagedRows(const T* x, int64 all_rows, int width, int rows_per_block, int place = 0)
         : first_row(int64(blockIdx.x) * rows_per_block), width(width) {
         rows = min(int64(rows_per_block), all_rows - first_row);
         x += first_row * width;
         // The copy lies as far past a 16-byte boundary as x does, so that packs stay whole.
         extern __shared__ uint4 staging[];
         values = reinterpret_cast<T*>(staging) + misalignment(x) / sizeof(T);
+        values += place * (rows_per_block * width + kPackSize<T>);
 
         const Span<T> span(x, rows * width);
         span.for_each_round([&](int first) {
@@ -31,25 +33,23 @@ struct StagedRows {
     __device__ void store(T* out) const {
         out += first_row * width;
         const Span<T> span(out, rows * width);
-        span.for_each_round([&](int first) {
-            const auto share = span.load(values, first, 0.0f);
-            span.for_each_pack(first,
-                               [&](int p, int i) { store_aligned(out + i, share.packs[p]); });
-        });
+        span.for_each_round(
+            [&](int first) { span.store(out, first, span.load(values, first, 0.0f)); });
         if (span.has_edge()) out[span.edge()] = values[span.edge()];
     }
 };
 
-// Wide rows are cut into `chunks` pieces of `chunk_width`; block b takes piece b % chunks of row
-// b / chunks.
+// Wide rows are cut into `per_row` pieces of `width`; block b takes piece b % per_row of row
+// b / per_row.
 struct Chunk {
-    int64 row, column;
-    int piece, length;
+    int64 row_width, row, column;
+    int width, per_row, piece, length;
 
-    __device__ Chunk(int64 width, int chunk_width, int chunks) {
-        row = blockIdx.x / chunks;
-        piece = blockIdx.x % chunks;
-        column = int64(piece) * chunk_width;
-        length = min(int64(chunk_width), width - column);
+    __device__ Chunk(int64 row_width, int width, int per_row)
+        : row_width(row_width), width(width), per_row(per_row) {
+        row = blockIdx.x / per_row;
+        piece = blockIdx.x % per_row;
+        column = int64(piece) * width;
+        length = min(int64(width), row_width - column);
     }
 };

@@ -2,12 +2,25 @@
 #pragma once
 
 #include "pack.cuh"
+#include "reduce.cuh"
 
-// A thread's share of a span: kPacks packs, blockDim.x packs apart so that a warp's accesses are
-// adjacent.
+// How a span's packs go to threads. In both ways, a warp's 32 accesses are adjacent.
+enum class Dealt {
+    kByTeam,  // one to each thread of the team, then the next
+    kByWarp,  // all of the first warp's, then all of the second's
+};
+
+// A thread's share of a span.
 template <typename T, int kPacks>
 struct Share {
     Pack<T> packs[kPacks];
+
+    __device__ static Share filled(float value) {
+        Share share;
+#pragma unroll
+        for (Pack<T>& pack : share.packs) pack = Pack<T>::from([=](int) { return value; });
+        return share;
+    }
 
     // Last pack first. Otherwise, to save a register, the compiler uses the first pack, and so
     // waits for it, before it has issued the last load.
@@ -38,7 +51,7 @@ struct Share {
 //
 // Head and tail are the edges: at most 6 floats or 14 halves, taken by one thread each. The packs
 // are taken in rounds, kPacks to a thread.
-template <typename T, int kPacks = 4>
+template <typename T, int kPacks = 4, Dealt kDealt = Dealt::kByTeam>
 struct Span {
     int head, packs, edges;
 
@@ -67,18 +80,19 @@ struct Span {
     // round that begins at pack `first`.
     template <typename Visit>
     __device__ void for_each_pack(int first, Visit visit) const {
+        const bool by_warp = kDealt == Dealt::kByWarp;
+        const int step = by_warp ? min(blockDim.x, kWarpSize) : blockDim.x;
+        if (by_warp) first += threadIdx.x / kWarpSize * kWarpSize * (kPacks - 1);
 #pragma unroll
         for (int p = 0; p < kPacks; ++p) {
-            const int pack = first + p * blockDim.x + threadIdx.x;
+            const int pack = first + p * step + threadIdx.x;
             if (pack < packs) visit(p, head + pack * kPackSize<T>);
         }
     }
 
     // All the loads are issued before any is used, so their latencies overlap.
     __device__ Share<T, kPacks> load(const T* source, int first, float padding) const {
-        Share<T, kPacks> share;
-#pragma unroll
-        for (Pack<T>& pack : share.packs) pack = Pack<T>::from([=](int) { return padding; });
+        auto share = Share<T, kPacks>::filled(padding);
         if (misalignment(source + head)) {
             for_each_pack(first, [&](int p, int column) {
                 share.packs[p] = load_misaligned(source + column);
@@ -90,15 +104,20 @@ struct Span {
         return share;
     }
 
-    // For a span that is cut on its source and will not be read again. Pads with zeros.
-    __device__ Share<T, kPacks> load_once(const T* source, int first) const {
-        Share<T, kPacks> share = {};
+    // For a span that is cut on its source and will not be read again.
+    __device__ Share<T, kPacks> load_once(const T* source, int first, float padding) const {
+        auto share = Share<T, kPacks>::filled(padding);
         for_each_pack(first,
                       [&](int p, int column) { share.packs[p] = load_streaming(source + column); });
         return share;
     }
 
-    // Stores element(p, i) as element i of this thread's pack p.
+    __device__ void store(T* target, int first, const Share<T, kPacks>& share) const {
+        for_each_pack(first,
+                      [&](int p, int column) { store_aligned(target + column, share.packs[p]); });
+    }
+
+    // Stores element(p, i) as element i of this thread's pack p. It is called in order.
     template <typename Element>
     __device__ void store(T* target, int first, Element element) const {
         for_each_pack(first, [&](int p, int column) {

@@ -7,12 +7,16 @@
 // for the other threads, and one factor at the end turns every weight into a probability.
 template <typename T, int kPacks>
 struct Weights {
+    using Summary = Normalizer;
+    static constexpr bool kLooksBack = false;
+
+    T* out;
     Span<T, kPacks> span;
     float packs[kPacks][kPackSize<T>];
     float edge;
     Normalizer own;
 
-    __device__ Weights(const T* x, const T* out, int length) : span(out, length) {
+    __device__ Weights(const T* x, T* out, int length) : out(out), span(out, length) {
         const Share<T, kPacks> share = span.load(x, 0, negative_infinity());
         edge = to_float(span.load_edge(x, negative_infinity()));
         own.peak = fmaxf(own.peak, fmaxf(share.max(), edge));
@@ -27,7 +31,7 @@ struct Weights {
         }
     }
 
-    __device__ void store(T* out, Normalizer row) const {
+    __device__ void store(Normalizer row) const {
         const float scale = Probability(row)(own.peak);
         span.store(out, 0, [&](int p, int i) { return packs[p][i] * scale; });
         span.store_edge(out, edge * scale);

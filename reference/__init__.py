@@ -1,8 +1,9 @@
 """Each operation's contract: float64 reference, error bound, test cases and bytes moved."""
 
-from . import add, fma, relu, row_sum, softmax
+from . import add, attention, cumsum, dropout, fma, logsumexp, relu, rmsnorm, row_sum, softmax
 from .operation import Operation
 
 OPERATIONS: dict[str, Operation] = {
-    module.OPERATION.name: module.OPERATION for module in (add, relu, fma, row_sum, softmax)
+    module.OPERATION.name: module.OPERATION
+    for module in (add, relu, fma, dropout, row_sum, softmax, logsumexp, cumsum, rmsnorm, attention)
 }

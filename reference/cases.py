@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from . import fills
 from .fills import Fill, Shape
 
-_LARGEST_BLOCK = 4096
-
 
 @dataclass(frozen=True)
 class Case:
@@ -16,10 +14,15 @@ class Case:
     fill: Fill = fills.random
     row_stride: int | None = None  # None: the rows lie back to back
     offsets: tuple[int, ...] = (0,)  # elements before each input's first; the last one repeats
+    optional: tuple[str, ...] = ()  # the optional tensors that are passed
 
     @property
     def elements(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_random(self) -> bool:
+        return self.fill is fills.random
 
     @property
     def fill_name(self) -> str:
@@ -34,22 +37,11 @@ class Case:
             parts.append(f"row stride {self.row_stride}")
         if any(self.offsets):
             parts.append("offset " + " and ".join(map(str, self.offsets)))
-        return ", ".join(parts)
+        return ", ".join([*parts, *(f"with {name}" for name in self.optional)])
 
 
 def format_shape(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape))
-
-
-def smaller_shape(shape: Shape, on_rows: bool, elements: int) -> Shape:
-    """Of about that many: fewer rows of the same width, or a vector with the same last block."""
-    count = math.prod(shape)
-    if count <= elements:
-        return shape
-    if not on_rows:
-        return ((elements // _LARGEST_BLOCK - 1) * _LARGEST_BLOCK + count % _LARGEST_BLOCK,)
-    rows = max(elements // shape[-1], 2)
-    return shape if rows >= count // shape[-1] else (rows, shape[-1])
 
 
 def vector_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
@@ -98,5 +90,30 @@ def row_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
             Case((rows if width < 65537 or pattern is fills.special_rows else 2, width), pattern)
             for pattern in patterns
             for rows, width in ragged_shapes
+        ),
+    )
+
+
+def head_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
+    """Cases of B x H x T x D for an operation on heads, simplest first."""
+    return (
+        Case((1, 2, 256, 32)),  # whole blocks
+        Case((0, 2, 33, 32)),
+        Case((1, 1, 1, 1)),
+        Case((2, 3, 1, 64)),  # one position, which gets all the weight
+        Case((2, 3, 33, 64)),
+        Case((1, 2, 257, 32)),
+        Case((1, 2, 67, 80)),  # aligned, but no power of two
+        Case((1, 2, 67, 33)),  # positions start misaligned
+        Case((1, 2, 35, 256)),
+        Case((3, 100, 5, 3)),  # more heads than multiprocessors
+        Case((1, 2, 4097, 32)),  # few heads, so they are split
+        Case((1, 1, 65537, 3)),
+        Case((1, 2, 257, 32), offsets=(1,)),
+        Case((1, 2, 257, 32), offsets=(0, 0, 3)),  # keys and values that disagree about alignment
+        *(
+            Case(shape, pattern)
+            for pattern in patterns
+            for shape in ((2, 6, 33, 32), (2, 6, 1031, 3))
         ),
     )

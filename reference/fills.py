@@ -38,6 +38,18 @@ def spread(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return 30 * rng.standard_normal(shape)
 
 
+def heavy_ends(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """A row's first and last elements outweigh the rest, so losing either shows at any width."""
+    values = rng.standard_normal(shape)
+    values[..., [0, -1]] = 12
+    return values
+
+
+def tiny(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """So small that an epsilon matters, and that their squares are lost in float16."""
+    return rng.standard_normal(shape) / 2**10
+
+
 def extremes(rng: Generator, shape: Shape, dtype: DType) -> Array:
     """Every magnitude: in float16, from subnormal inputs to results that overflow."""
     # The other formats stop short of where float32 arithmetic itself overflows or underflows.
@@ -76,4 +88,17 @@ def special_rows(rng: Generator, shape: Shape, dtype: DType) -> Array:
     rows[3::6, middle] = np.nan  # a maximum that drops NaN takes this row for a masked one
     rows[4::6, 0] = np.inf
     rows[4::6, -1] = -np.inf
+    return values
+
+
+def special_heads(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """Heads take turns: a long opening run of infinite keys, one NaN, and nothing special.
+
+    The query's sign makes the run score -inf, which masks it, or +inf.
+    """
+    values = rng.standard_normal(shape)
+    heads = values.reshape(-1, *shape[-2:])
+    heads[0::4, : shape[-2] * 3 // 4, 0] = np.inf
+    heads[1::4, : shape[-2] * 3 // 4, 0] = -np.inf
+    heads[2::4, -1, -1] = np.nan
     return values

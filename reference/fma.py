@@ -25,6 +25,7 @@ OPERATION = Operation(
     formula="a*x + b*y",
     tensors=("x", "y"),
     scalars={"a": 1.7, "b": -0.3},  # exact in no format: a scalar narrowed to 16 bits shows
+    other_scalars=((-2.8, 1.2),),
     reference=fma,
     arithmetic_error=arithmetic_error,
     patterns=(fills.large_positive, fills.large_negative, fills.extremes, fills.special),

@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from .cases import Case, row_cases, vector_cases
-from .dtypes import FLOAT32, Array, DType
+from .cases import Case
+from .dtypes import FLOAT16, FLOAT32, Array, DType
 from .fills import Fill, Shape
+from .forms import ROWS, VECTORS, Form
+
+Tensor = TypeVar("Tensor")
 
 
 @dataclass(frozen=True)
@@ -21,23 +25,43 @@ class Expectation:
     dtype: DType
 
 
+@dataclass(frozen=True)
+class Chance:
+    """What a random operation promises, even where the random numbers are not ours.
+
+    Both functions take an output, then the operation's arguments.
+    """
+
+    given_draws: Callable[..., Array]  # the exact result, if the draws fell as the output shows
+    objection: Callable[..., str | None]  # why they cannot have been fair
+
+
 @dataclass(frozen=True, eq=False)
 class Operation:
+    """Its arguments are `tensors`, then `scalars`, then any of `optional`."""
+
     name: str
     formula: str
     tensors: tuple[str, ...]
-    reference: Callable[..., Array]  # (*tensors, *scalars), in float64
-    # (unit roundoff, exact result, *tensors, *scalars): the error before the final rounding
+    reference: Callable[..., Array]  # (*arguments), in float64
+    # (unit roundoff, exact result, *arguments): the error before the final rounding
     arithmetic_error: Callable[..., Array]
     patterns: tuple[Fill, ...]  # besides random values
     example_shape: Shape  # small enough to read its index map
     timing_shape: Shape  # large enough to fill a GPU
     standard_shapes: tuple[Shape, ...]
     steps: tuple[str, ...]  # what a kernel must do with the values it has loaded, for a learner
-    scalars: Mapping[str, float] = field(default_factory=dict)  # with the values that tests use
-    on_rows: bool = False  # works along the last dimension, and allows gaps between rows
-    reduces: bool = False  # gives one float32 for each row
-    # (a kernel's output, *tensors): per row, what must have joined its sum to give that output
+    standard_dtypes: tuple[DType, ...] = (FLOAT32, FLOAT16)
+    form: Form = VECTORS
+    # Of the inputs, and "out", that lack some axes. "..." stands for those that count the items.
+    axes: Mapping[str, str] = field(default_factory=dict)
+    optional: tuple[str, ...] = ()  # tensors that may be left out
+    # With the values that tests use. If that is an int, so must any other be.
+    scalars: Mapping[str, float] = field(default_factory=dict)
+    other_scalars: tuple[tuple[float, ...], ...] = ()  # for later calls on the same tensors
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of scalars
+    chance: Chance | None = None
+    # (a kernel's output, *tensors): per item, what must have joined its sum to give that output
     extra_terms: Callable[..., Array] | None = None
 
     def __reduce__(self) -> tuple[Callable[[str], "Operation"], tuple[str]]:
@@ -46,32 +70,100 @@ class Operation:
 
     @property
     def signature(self) -> str:
-        return f"{self.name}({', '.join([*self.tensors, *self.scalars])})"
+        optional = (f"{name}=None" for name in self.optional)
+        return f"{self.name}({', '.join([*self.tensors, *self.scalars, *optional])})"
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return *self.tensors, *self.optional
+
+    @property
+    def on_rows(self) -> bool:
+        """Whether it works along the last dimension, and allows gaps between rows."""
+        return self.form is ROWS
+
+    @property
+    def reduces(self) -> bool:
+        """Whether its result is so small that it only has to read."""
+        return "out" in self.axes
+
+    @cached_property
+    def lead(self) -> int:
+        """The position of the first tensor that has every axis. Its shape is the case's."""
+        return next(i for i, name in enumerate(self.tensors) if name not in self.axes)
 
     @cached_property
     def cases(self) -> tuple[Case, ...]:
-        return (row_cases if self.on_rows else vector_cases)(self.patterns)
+        cases = self.form.cases(self.patterns)
+        if not self.optional:
+            return cases
+        # Every layout again, but other values only at one width: the kernels are the same.
+        again = [case for case in cases if case.is_random or case.shape[-1] == 257]
+        return (*cases, *(replace(case, optional=self.optional) for case in again))
+
+    def shape_of(self, name: str, shape: Shape) -> Shape:
+        """Of that tensor in a case of this shape. It picks from coordinates just as well."""
+        if name not in self.axes:
+            return shape
+        leading, item = self.form.split(shape)
+        sizes = (item[self.form.item.index(axis)] for axis in self.axes[name].lstrip("."))
+        return (*(leading if self.is_per_item(name) else ()), *sizes)
+
+    def index_in(self, name: str, shape: Shape, element: int) -> int:
+        """The flat index of what that tensor has to do with this element of the case."""
+        coordinates = tuple(map(int, np.unravel_index(element, shape)))
+        own_shape = self.shape_of(name, shape)
+        return (
+            int(np.ravel_multi_index(self.shape_of(name, coordinates), own_shape))
+            if own_shape
+            else 0
+        )
+
+    def is_per_item(self, name: str) -> bool:
+        """Otherwise all items share it."""
+        return self.axes.get(name, "...").startswith("...")
 
     def output_shape(self, shape: Shape) -> Shape:
-        return shape[:-1] if self.reduces else shape
+        return self.shape_of("out", shape)
 
     def output_dtype(self, dtype: DType) -> DType:
-        return FLOAT32 if self.reduces else dtype
+        return FLOAT32 if self.axes.get("out") == "..." else dtype
 
-    def bytes_moved(self, shape: Shape, dtype: DType) -> int:
+    def inputs_of(self, case: Case) -> dict[str, Case]:
+        """Each tensor by itself. One that lacks some axes has no gaps, and random values."""
+        own = {}
+        for position, name in enumerate((*self.tensors, *case.optional)):
+            whole = Case(self.shape_of(name, case.shape)) if name in self.axes else case
+            own[name] = replace(whole, offsets=(case.offset_of(position),))
+        return own
+
+    def arguments(
+        self, tensors: Sequence[Tensor], scalars: Sequence[float] = ()
+    ) -> list[Tensor | float]:
+        """In the order of a call. The scalars default to those that tests use."""
+        count = len(self.tensors)
+        return [*tensors[:count], *(scalars or self.scalars.values()), *tensors[count:]]
+
+    def bytes_read(self, case: Case, dtype: DType) -> int:
+        return sum(each.elements for each in self.inputs_of(case).values()) * dtype.itemsize
+
+    def bytes_moved(self, case: Case, dtype: DType) -> int:
         """The least traffic possible: each input read once, the output written once."""
-        read = len(self.tensors) * math.prod(shape) * dtype.itemsize
-        return read + math.prod(self.output_shape(shape)) * self.output_dtype(dtype).itemsize
+        written = math.prod(self.output_shape(case.shape)) * self.output_dtype(dtype).itemsize
+        return self.bytes_read(case, dtype) + written
 
     def make_inputs(self, case: Case, dtype: DType, seed: int) -> list[Array]:
         rng = np.random.default_rng([seed, *case.shape])
-        if case.elements == 0:
-            return [np.empty(case.shape, dtype.numpy) for _ in self.tensors]
-        return [dtype.round(case.fill(rng, case.shape, dtype)) for _ in self.tensors]
+        return [
+            dtype.round(
+                each.fill(rng, each.shape, dtype) if each.elements else np.empty(each.shape)
+            )
+            for each in self.inputs_of(case).values()
+        ]
 
     def evaluate(self, inputs: Sequence[Array], scalars: Sequence[float]) -> Array:
         with np.errstate(all="ignore"):
-            return np.asarray(self.reference(*_widen(inputs), *scalars))
+            return np.asarray(self.reference(*self.arguments(_widen(inputs), scalars)))
 
     def expect(
         self,
@@ -79,13 +171,19 @@ class Operation:
         dtype: DType,
         working: DType = FLOAT32,
         scalars: Sequence[float] = (),
+        drawn: Array | None = None,
     ) -> Expectation:
-        """What arithmetic in the `working` format, rounded once to the output's, must give."""
-        inputs, scalars = _widen(inputs), scalars or tuple(self.scalars.values())
-        exact = self.evaluate(inputs, scalars)
-        output = self.output_dtype(dtype)
+        """What arithmetic in the `working` format, rounded once to the output's, must give.
+
+        `drawn` is the output of an implementation that has random numbers of its own.
+        """
+        arguments, output = self.arguments(_widen(inputs), scalars), self.output_dtype(dtype)
         with np.errstate(all="ignore"):
-            error = self.arithmetic_error(working.unit_roundoff, exact, *inputs, *scalars)
+            if self.chance and drawn is not None:
+                exact = self.chance.given_draws(*_widen([drawn]), *arguments)
+            else:
+                exact = np.asarray(self.reference(*arguments))
+            error = self.arithmetic_error(working.unit_roundoff, exact, *arguments)
         error = np.where(np.isfinite(exact), error, 0.0)
         bound = error + output.half_spacing(np.nan_to_num(np.abs(exact)) + error)
         return Expectation(exact, bound, output)
@@ -98,14 +196,5 @@ def _by_name(name: str) -> Operation:
 
 
 def _widen(inputs: Sequence[Array]) -> list[Array]:
-    return [np.asarray(array, np.float64) for array in inputs]
-
-
-def summation_roundings(count: int) -> float:
-    """How many roundings' worth of error a sum of `count` terms may gather.
-
-    The worst case, count - 1, is so loose for a wide row that it would hide real faults. This
-    covers the worst case of any order whose longest chain of additions has 2 * sqrt(count) + 8
-    links. Longer chains stay inside it too, unless their errors keep falling the same way.
-    """
-    return min(count - 1, 2 * math.sqrt(count) + 8)
+    with np.errstate(invalid="ignore"):
+        return [np.asarray(array, np.float64) for array in inputs]

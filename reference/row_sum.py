@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from . import fills
+from . import fills, roundings
 from .dtypes import Array
-from .operation import Operation, summation_roundings
+from .forms import ROWS
+from .operation import Operation
 from .suite import ROW_SHAPES
 
 
@@ -13,13 +14,8 @@ def row_sum(x: Array) -> Array:
 
 
 def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
-    """Each addition errs by at most `unit` of a partial sum, and none of those exceeds sum |x|.
-
-    A row of integers whose partial sums all fit the significand is exact in any order.
-    """
-    magnitude = np.abs(x).sum(axis=-1)
-    never_rounds = (x == np.rint(x)).all(axis=-1) & (magnitude <= 1 / unit)
-    return np.where(never_rounds, 0.0, summation_roundings(x.shape[-1]) * unit * magnitude)
+    is_whole = (x == np.rint(x)).all(axis=-1)
+    return roundings.sum_error(unit, x.shape[-1], np.abs(x).sum(axis=-1), is_whole)
 
 
 def extra_terms(output: Array, x: Array) -> Array:
@@ -30,8 +26,8 @@ OPERATION = Operation(
     name="row_sum",
     formula="sum of each row, in float32",
     tensors=("x",),
-    on_rows=True,
-    reduces=True,
+    form=ROWS,
+    axes={"out": "..."},
     reference=row_sum,
     arithmetic_error=arithmetic_error,
     extra_terms=extra_terms,

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from . import fills
+from . import fills, roundings
 from .dtypes import FLOAT32, Array
-from .operation import Operation, summation_roundings
+from .forms import ROWS
+from .operation import Operation
 from .suite import ROW_SHAPES
 
 
@@ -15,12 +16,8 @@ def softmax(x: Array) -> Array:
 
 def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
     """Relative to each element, so a result of zeros fails however small the right values are."""
-    # exp turns an absolute error in its argument into a relative one in its result. The argument
-    # rounds as the maximum is subtracted and as it is scaled to base 2; the hardware's exp2 adds
-    # 2 ULP. A kernel that rescales a running sum pays both twice.
-    distance = np.where(np.isfinite(x), x.max(axis=-1, keepdims=True) - x, 0.0)
-    weight = 4 * distance + 8
-    total = (exact * weight).sum(axis=-1, keepdims=True) + summation_roundings(x.shape[-1])
+    weight = roundings.of_weights(x)
+    total = roundings.of_total(exact, weight)
     division = 5
     # exp2 may flush to zero a weight too small to be a normal float32, but -inf gives exactly 0.
     flushed = np.where(np.isfinite(x), FLOAT32.smallest_normal, 0.0)
@@ -36,7 +33,7 @@ OPERATION = Operation(
     name="softmax",
     formula="exp(x) / sum(exp(x)) along each row",
     tensors=("x",),
-    on_rows=True,
+    form=ROWS,
     reference=softmax,
     arithmetic_error=arithmetic_error,
     extra_terms=extra_terms,

@@ -13,3 +13,11 @@ ROW_SHAPES = (
     (1024, 131072),  # too wide for one block's registers
     (8, 1048576),  # too few rows to fill a GPU with a block each
 )
+
+FEW_ROW_SHAPES = ((16384, 4096), (2048, 50257), (8, 1048576))
+
+HEAD_SHAPES = (
+    (32, 32, 2048, 128),  # a head for every block
+    (1, 32, 32768, 128),  # one long sequence
+    (1, 1, 65536, 64),  # one head, which the whole GPU must share
+)

@@ -1,7 +1,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 import abreast
+from abreast.bindings.backends import find_version
 from abreast.compare.implementations import Implementation
 from abreast.compare.lookup import find_implementation
 from abreast.compare.request import Request
@@ -10,6 +13,17 @@ from abreast.reference.dtypes import DTYPES
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 KERNEL_BACKENDS = ["triton", "cuda", "triton:plain", "cuda:plain"]
+
+
+def backends_of(op):
+    """Only the first operations have plain kernels."""
+    return [name for name in KERNEL_BACKENDS if find_version(OPERATIONS[op], name)]
+
+
+def each_op_and_backend(ops=OPERATIONS):
+    pairs = [(OPERATIONS[op], backend) for op in ops for backend in backends_of(op)]
+    ids = [f"{op.name}-{backend}" for op, backend in pairs]
+    return pytest.mark.parametrize(("op", "backend"), pairs, ids=ids)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from abreast.bindings.errors import CompileError, Unavailable
 from abreast.reference import OPERATIONS
 
 each_backend = pytest.mark.parametrize("backend", KERNEL_BACKENDS)
+each_tuned = pytest.mark.parametrize("backend", ["triton", "cuda"])
 X = torch.randn(4, 6)
+Q, K = torch.randn(2, 3, 8), torch.randn(2, 3, 5, 8)
 
 
 def test_exports():
@@ -39,6 +41,27 @@ def test_exports():
         (lambda: abreast.softmax(torch.ones(4, 3, 6)[:, :2]), ValueError, "flatten without a copy"),
         (lambda: abreast.softmax(torch.tensor(1.0)), ValueError, "at least one dimension"),
         (lambda: abreast.row_sum(torch.ones(3, 0)), ValueError, "at least 1 wide"),
+        (lambda: abreast.dropout(X, -0.1, 0), ValueError, "p must be from 0 to 1, not -0.1"),
+        (lambda: abreast.dropout(X, 1.01, 0), ValueError, "p must be from 0 to 1"),
+        (lambda: abreast.dropout(X, np.nan, 0), ValueError, "p must be from 0 to 1"),
+        (lambda: abreast.dropout(X[:0], 2, 0), ValueError, "p must be from 0 to 1"),
+        (lambda: abreast.dropout(X, 0.5, 1.0), TypeError, r"seed must be an integer.*int\(seed\)"),
+        (lambda: abreast.dropout(X, 0.5, 2**64), ValueError, "seed must be from"),
+        (lambda: abreast.rmsnorm(X, X[0, :5]), ValueError, r"weight must be \(6,\), not \(5,\)"),
+        (lambda: abreast.rmsnorm(X[:, :4], X[:, 0]), ValueError, "weight must be contiguous"),
+        (lambda: abreast.rmsnorm(X.half(), X[0]), TypeError, r"use weight.to\(x.dtype\)"),
+        (lambda: abreast.rmsnorm(X, None), TypeError, "weight must be a tensor"),
+        (lambda: abreast.rmsnorm(X, X[0], -1), ValueError, "eps must be from 0"),
+        (lambda: abreast.rmsnorm(X, X[0], X), TypeError, "eps must be a real number"),
+        (lambda: abreast.rmsnorm(X, X[0], residual=X[0]), ValueError, "x and residual must have"),
+        (lambda: abreast.rmsnorm(X, X[0], 1, X[0].expand(4, 6)), ValueError, r"residual.contig"),
+        (lambda: abreast.attention(Q, K[0], K[0]), ValueError, "needs a shape BxHxTxD"),
+        (lambda: abreast.attention(K, K, K), ValueError, r"q must be \(2, 3, 8\)"),
+        (lambda: abreast.attention(Q, K, K[:, :, :4]), ValueError, "k and v must have one shape"),
+        (lambda: abreast.attention(Q, K[:, :, :0], K[:, :, :0]), ValueError, "T of at least 1"),
+        (lambda: abreast.attention(Q, K.new_ones(2, 3, 5, 257), K), ValueError, "D from 1 to 256"),
+        (lambda: abreast.attention(Q, K[:, :, ::2], K[:, :, :3]), ValueError, "positions must be"),
+        (lambda: abreast.attention(Q, K, K[:, :1].expand_as(K)), ValueError, r"v.contiguous"),
         (lambda: abreast.relu(X.to("meta")), ValueError, "takes CPU tensors"),
         (lambda: abreast.relu(X, backend="opencl"), ValueError, "unknown backend 'opencl'"),
     ],
@@ -105,6 +128,51 @@ def test_unusual_but_valid_layouts(backend, target):
         assert torch.equal(abreast.add(scalar, scalar, backend=backend), 2 * scalar)
         with torch.no_grad():
             assert torch.equal(abreast.relu(base.requires_grad_(), backend=backend), base.relu())
+
+
+@each_tuned
+@pytest.mark.parametrize("width", [33, 256, 20000])
+def test_a_residual_has_a_stride_and_an_alignment_of_its_own(backend, width, target):
+    x, weight = (
+        torch.randn(2, 2, width, device=target.device),
+        torch.randn(width + 1).to(target.device)[1:],
+    )
+    for gap, offset in [(16, 0), (3, 0), (4, 1)]:
+        residual = torch.randn(2, 2, width + gap, device=target.device)[..., offset:][..., :width]
+        with target.running():
+            out = abreast.rmsnorm(x, weight, residual=residual, backend=backend)
+        torch.testing.assert_close(out, torch.rms_norm(x + residual, [width], weight, 1e-5))
+
+
+@each_tuned
+def test_the_residual_is_added_in_float32(backend, target):
+    x = torch.full((1, 8), 60000.0, dtype=torch.float16, device=target.device)  # twice overflows
+    with target.running():
+        out = abreast.rmsnorm(x, torch.ones_like(x[0]), residual=x, backend=backend)
+    assert out.tolist() == [[1] * 8]
+
+
+@each_tuned
+@pytest.mark.parametrize("length", [1, 700])
+def test_keys_and_values_may_be_the_start_of_longer_caches(backend, length, target):
+    q = torch.randn(2, 2, 40, device=target.device)
+    k, v = (torch.randn(2, 2, room, 40, device=target.device)[:, :, :length] for room in (701, 900))
+    with target.running():
+        out = abreast.attention(q, k, v, backend=backend)
+    torch.testing.assert_close(out, abreast.attention(q, k, v, backend="numpy"))
+
+
+@each_tuned
+def test_more_items_than_a_grid_holds_with_other_tensors(backend, sim, monkeypatch):
+    monkeypatch.setattr(dispatch, "MAX_ROWS", 3)
+    for function, arguments in [
+        (abreast.rmsnorm, (X, X[0], 0.1, X + 1)),
+        (abreast.attention, (Q, K, K + 1)),
+    ]:
+        with sim.running(tracing=True) as launches:
+            out = function(*arguments, backend=backend)
+        torch.testing.assert_close(out, function(*arguments, backend="numpy"))
+        assert len(launches) == 2
 
 
 def test_numpy_backend_needs_no_simulator():

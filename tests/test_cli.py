@@ -36,12 +36,39 @@ def test_compare_fits_a_screen(cli, target):
     assert ("in the simulator" in out.splitlines()[0]) == target.is_simulated
 
 
+@pytest.mark.parametrize("op", ["dropout", "logsumexp", "cumsum", "rmsnorm", "attention"])
+def test_map_and_ir_name_every_tensor_and_kernel_of_the_later_operations(op, cli):
+    optional = [word for name in OPERATIONS[op].optional for word in ("--with", name)]
+    code, out, _ = cli("map", op, *optional, "--element", "1", "--format", "json", *SIM)
+    assert code == 0
+    for each in json.loads(out)["maps"]:
+        assert {access["tensor"] for access in each["accesses"]} == {*OPERATIONS[op].inputs, "out"}
+    code, out, _ = cli("ir", op, *optional, "--format", "json", *SIM)
+    assert [kernel["name"].startswith(op) for kernel in json.loads(out)["kernels"]] == [True, True]
+
+
+def test_a_run_with_a_residual_is_a_case_of_its_own(cli, tmp_path):
+    files = tmp_path / "without.json", tmp_path / "with.json"
+    cli("bench", "rmsnorm", "-i", "cuda", "-o", files[0], *SIM)
+    cli("bench", "rmsnorm", "-i", "cuda", "--with", "residual", "-o", files[1], *SIM)
+    code, _, err = cli("diff", *files)
+    assert (code, "no implementation and input in common" in err) == (2, True)
+    assert "4x33 float32, with residual" in cli("diff", files[1], files[1])[1]
+
+
+def test_a_sweep_walks_one_axis_of_the_heads(cli):
+    _, out, _ = cli(
+        "bench", "attention", "-i", "cuda", "--sweep", "length=3,9", "--format", "json", *SIM
+    )
+    assert [each["shape"] for each in json.loads(out)["results"]] == [[1, 2, 3, 16], [1, 2, 9, 16]]
+
+
 def test_compare_with_no_op_summarises_them_all(cli):
     code, out, _ = cli("compare", "--shape", "4x33", "--row-stride", "40", *SIM)
     verdicts = [
         line.split()[0] for line in out.splitlines() if line.endswith("pass    pass  agree")
     ]
-    assert (code, verdicts) == (0, list(OPERATIONS))
+    assert (code, verdicts) == (0, [op for op in OPERATIONS if op != "attention"])  # it needs 4-D
 
 
 def test_compare_says_when_it_shrinks_a_shape(cli):
@@ -112,7 +139,15 @@ def test_a_wrong_kernel_exits_1_with_valid_json(cli, monkeypatch):
     ("words", "message"),
     [
         ("compare sofmax", "unknown operation 'sofmax': did you mean softmax?"),
-        ("check matmul", "choose from add, relu, fma, row_sum, softmax"),
+        ("check attention --shape 4x33", "attention needs a shape BxHxTxD"),
+        ("check attention --shape 1x1x0x8", "a length T of at least 1"),
+        ("map attention --shape 1x1x4x257", "a depth D from 1 to 256"),
+        ("check softmax --with residual", "softmax has no optional input 'residual': it has none"),
+        ("check rmsnorm --with bias", "it has residual"),
+        ("check cumsum --plain", "triton:plain has no cumsum"),
+        ("bench dropout -i cupy:library", "CuPy has no dropout"),
+        ("bench attention --sweep width=8,16", "sweep batch or heads or length or depth"),
+        ("check matmul", "choose from add, relu, fma, dropout, row_sum"),
         ("check add --shape 4x", "malformed shape '4x'"),
         ("check add --shape=-4", "malformed shape '-4'"),
         ("check add --shape 1.5", "malformed shape"),

@@ -21,7 +21,7 @@ def report_of(times, reads_only=False):
     """Each contender moves 10 MB, which takes 10 microseconds at the ceiling for a copy."""
     timed = [
         (
-            BenchResult("relu", impl, (8,), "float32", None, 0, "pass", None, 10**7),
+            BenchResult("relu", impl, (8,), "float32", None, 0, "pass", None, bytes=10**7),
             Samples(*[t] * 3),
         )
         for impl, t in times.items()

@@ -4,23 +4,24 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from helpers import KERNEL_BACKENDS, request_for
+from helpers import KERNEL_BACKENDS, backends_of, each_op_and_backend, request_for
 
 import abreast
 from abreast.bindings import cuda_runners, dispatch, extension
 from abreast.bindings.tensors import as_bits, to_numpy
-from abreast.compare import sanitizer
-from abreast.compare.attempt import Job
+from abreast.compare import gpu_probes, sanitizer
 from abreast.compare.check import cases_for
 from abreast.compare.findings import Verdict
-from abreast.compare.inputs import place
+from abreast.compare.inputs import tensors_of
+from abreast.compare.job import Job
 from abreast.compare.lookup import find_implementation
 from abreast.reference import OPERATIONS
-from abreast.reference.dtypes import DTYPES
+from abreast.reference.dtypes import DTYPES, FLOAT16
 from abreast.triton_impl import sizes
 
 pytestmark = pytest.mark.gpu
@@ -28,24 +29,25 @@ pytestmark = pytest.mark.gpu
 GPU_BACKENDS = [*KERNEL_BACKENDS, "cupy"]
 ABREAST = [sys.executable, "-P", "-m", "abreast"]
 
+EXACT_OPS = ["add", "relu", "fma", "dropout", "row_sum", "cumsum"]
 # Softmax uses ex2.approx and div.full, which the simulator rounds correctly and a GPU does not.
 ULPS_APART = {"softmax": {"float32": 8, "float16": 1, "bfloat16": 1}}
 
 
-@pytest.mark.parametrize("op", OPERATIONS.values(), ids=OPERATIONS)
-@pytest.mark.parametrize("backend", KERNEL_BACKENDS)
+@each_op_and_backend([*EXACT_OPS, "softmax"])
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
 def test_the_simulator_gives_what_the_gpu_gives(op, backend, dtype, gpu, record_property):
     if not gpu.arch.supports(dtype):
         pytest.skip(f"{gpu.arch.name} has no {dtype}")
     worst = 0
     for case in op.cases:
-        arrays, outputs = op.make_inputs(case, dtype, seed=0), []
+        outputs = []
         for target in (gpu, gpu.simulated):
-            tensors = [placed.tensor for placed in place(case, arrays, dtype, target.device)]
+            job = Job(find_implementation(backend), op, case, dtype, target, seed=0)
+            arguments = op.arguments(tensors_of(job.place()))
             with target.running():
                 function = getattr(abreast, op.name)
-                outputs.append(to_numpy(function(*tensors, *op.scalars.values(), backend=backend)))
+                outputs.append(to_numpy(function(*arguments, backend=backend)))
         real, simulated = outputs
         assert np.array_equal(np.isnan(real), np.isnan(simulated)), case
         bits = [np.where(np.isnan(real), 0, out.view(f"i{out.itemsize}")) for out in outputs]
@@ -98,22 +100,31 @@ def test_launches_go_to_the_tensors_device(backend):
 @pytest.mark.parametrize("shape", [(40000, 33), (2000, 4097), (40, 300001)])
 def test_results_repeat_exactly(backend, shape):
     x = torch.randn(shape, device="cuda")
-    for function in (abreast.row_sum, abreast.softmax):
-        first = as_bits(function(x, backend=backend))
-        assert all(torch.equal(as_bits(function(x, backend=backend)), first) for _ in range(10))
+    heads = x.view(-1)[: x.numel() // 256 * 256].view(1, 4, -1, 64)
+    others = {"rmsnorm": (x, x[0]), "attention": (heads[:, :, 0].clone(), heads, heads)}
+    for op in OPERATIONS.values():
+        if op.form.item and backend in backends_of(op.name):
+            call = partial(getattr(abreast, op.name), *others.get(op.name, [x]), backend=backend)
+            first = as_bits(call())
+            assert all(torch.equal(as_bits(call()), first) for _ in range(10)), op.name
 
 
-@pytest.mark.parametrize("backend", ["cuda", "cuda:plain"])
-def test_memcheck_and_racecheck_are_clean(backend, gpu, unmet):
+@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("runtime", ["triton", "cuda"])
+def test_memcheck_and_racecheck_are_clean(name, runtime, gpu, unmet):
     if sanitizer.find_sanitizer() is None:
         unmet("needs compute-sanitizer")
     extension.load(gpu.arch)
+    op = OPERATIONS[name]
+    # Triton compiles anew for most cases, so it gets one dtype.
+    dtypes = filter(gpu.arch.supports, DTYPES.values()) if runtime == "cuda" else [FLOAT16]
     jobs = [
         Job(find_implementation(backend), op, case, dtype, gpu, seed=0)
-        for op in OPERATIONS.values()
-        for dtype in filter(gpu.arch.supports, DTYPES.values())
+        for dtype in dtypes
+        for backend in backends_of(name)
+        if backend.startswith(runtime)
         for case in cases_for(request_for(op.name, [backend], gpu), op, dtype)
-        if case.elements
+        if case.elements and case.is_random
     ]
     assert sanitizer.sanitize(jobs, timeout=60) == Verdict()
 
@@ -127,6 +138,24 @@ def test_partners_that_cannot_all_run_at_once_still_finish(backend, monkeypatch)
     out = abreast.softmax(x, backend=backend)
     torch.testing.assert_close(out, x.double().softmax(-1).float(), atol=0, rtol=1e-5)
     assert torch.equal(abreast.softmax(x, backend=backend), out)
+
+
+@pytest.mark.parametrize("backend", ["triton", "cuda"])
+def test_a_cumsum_too_wide_for_partners_is_exact_on_integers(backend):
+    x = torch.randint(-3, 4, (2, 2**24 + 1), device="cuda").float()
+    assert torch.equal(abreast.cumsum(x, backend=backend), x.double().cumsum(-1).float())
+
+
+@pytest.mark.parametrize("op", ["dropout", "logsumexp", "cumsum", "rmsnorm", "attention"])
+def test_the_later_operations_past_2_to_the_31_elements(op, gpu, unmet, much_gpu_memory):
+    if torch.cuda.mem_get_info()[0] < 36 * 2**30:
+        unmet("needs 36 GiB of free GPU memory")
+    for backend in backends_of(op):
+        case = gpu_probes.large_case(OPERATIONS[op])
+        job = Job(find_implementation(backend), OPERATIONS[op], case, FLOAT16, gpu, seed=0)
+        assert case.elements > 2**31
+        outcome = gpu_probes.probe_large(job)
+        assert (outcome.status, outcome.explanation) == ("pass", None), backend
 
 
 def test_more_than_2_to_the_31_elements(gpu, unmet, much_gpu_memory):

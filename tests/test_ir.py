@@ -89,7 +89,10 @@ def test_occupancy(threads, registers, shared, share):
 
 def test_each_launch_of_a_huge_shape_is_compiled_without_running(cli):
     kernels = kernels_of(cli, "row_sum", "-i", "cuda", "--shape", "2x2**30", "--dtype", "fp16")
-    assert [kernel["name"] for kernel in kernels] == ["row_sum_chunks<__half>", "row_sum_partials"]
+    assert [kernel["name"] for kernel in kernels] == [
+        "row_sum_chunks<__half, 4>",
+        "row_sum_partials",
+    ]
 
 
 def test_a_kernel_that_cannot_be_simulated_still_shows(mine, cli):

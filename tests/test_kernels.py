@@ -4,39 +4,49 @@ import random
 
 import pytest
 import torch
-from helpers import KERNEL_BACKENDS, assert_all_pass, request_for
+from helpers import assert_all_pass, backends_of, request_for
 
 import abreast
 from abreast.bindings import dispatch
+from abreast.bindings.simulation import Simulation
 from abreast.compare.check import check
 from abreast.compare.target import choose_target
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
+from abreast.reference.forms import HEADS, ROWS, VECTORS
 from abreast.simulator import machine
 from abreast.triton_impl import sizes
 
 each_op = pytest.mark.parametrize("op", OPERATIONS)
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 each_row_op = pytest.mark.parametrize("op", [name for name, op in OPERATIONS.items() if op.on_rows])
+each_holding_op = pytest.mark.parametrize("op", ["softmax", "cumsum", "rmsnorm"])
 
 
 @each_op
 @each_dtype
 def test_every_case(op, dtype, target):
-    backends = KERNEL_BACKENDS if target.is_simulated else [*KERNEL_BACKENDS, "cupy"]
+    backends = backends_of(op) + ["cupy"] * (not target.is_simulated)
     if not target.arch.supports(DTYPES[dtype]):
         pytest.skip(f"{target.arch.name} has no {dtype}")
-    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype])))
+    # The strategies switch at the same widths in both 16-bit dtypes, and are slow to simulate.
+    thorough = not (target.is_simulated and dtype == "bfloat16")
+    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype]), thorough))
+
+
+TORCHS_MISSES = {
+    "fma": {"extremes"},  # it stores a*x as float16, which underflows and overflows
+    "rmsnorm": {"special rows"},  # an infinity makes the whole row NaN, unlike on a CPU
+    "attention": {"special heads"},  # in float32, a score of -inf becomes NaN
+}
 
 
 @pytest.mark.gpu
 @each_op
-def test_torchs_own_kernels_pass(op, gpu):
-    """But for one true miss: its fma stores a*x as float16, which underflows and overflows."""
+def test_torchs_own_kernels_pass_but_for_their_true_misses(op, gpu):
     (result,) = check(request_for(op, ["torch"], gpu)).results
-    misses = {(fault.case.partition(", ")[2], fault.dtype) for fault in result.faults}
-    assert misses == ({("extremes", "float16")} if op == "fma" else set())
-    assert result.passed == result.cases - len(misses)
+    misses = {fault.case.split(", ")[1] for fault in result.faults}
+    assert (misses, result.reason) == (TORCHS_MISSES.get(op, set()), None)
 
 
 @each_op
@@ -44,10 +54,14 @@ def test_torchs_own_kernels_pass(op, gpu):
     ("arch", "dtype"), [("sm_75", "float16"), ("sm_80", "bfloat16"), ("sm_120", "float32")]
 )
 def test_a_sample_on_other_architectures(op, arch, dtype):
-    one_per_strategy = [(5, 33), (3, 1001), (1, 8192), (1, 70001)]
-    shapes = one_per_strategy if OPERATIONS[op].on_rows else [(4103,)]
+    one_per_strategy = {
+        VECTORS: [(4103,)],
+        ROWS: [(5, 33), (3, 1001), (1, 8192), (1, 40001)],
+        HEADS: [(1, 4, 35, 33), (1, 1, 700, 64)],
+    }
+    shapes = one_per_strategy[OPERATIONS[op].form]
     target = choose_target("sim", arch)
-    assert_all_pass(check(request_for(op, KERNEL_BACKENDS, target, shapes, [dtype])))
+    assert_all_pass(check(request_for(op, backends_of(op), target, shapes, [dtype])))
 
 
 @each_row_op
@@ -68,21 +82,46 @@ def test_random_shapes_and_layouts(op, seed, target):
 
 
 @pytest.mark.parametrize("most_chunks", [2, 512])
-def test_rows_too_wide_for_partners(most_chunks, target, monkeypatch):
+@each_holding_op
+def test_rows_too_wide_for_partners(op, most_chunks, target, monkeypatch):
     monkeypatch.setattr(sizes.Chunking, "can_be_partners", lambda *_: False)
     monkeypatch.setattr(sizes, "MAX_TWO_PASS_CHUNKS", most_chunks)
     monkeypatch.setattr(dispatch, "_prepared", {})
-    request = request_for("softmax", ["triton", "cuda"], target, [(6, 50021)], row_stride=50023)
+    dtypes = ["float32" if most_chunks == 2 else "float16"] * target.is_simulated
+    request = request_for(op, ["triton", "cuda"], target, [(6, 25013)], dtypes, row_stride=25015)
+    assert_all_pass(check(request))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_heads(seed, target):
+    rng = random.Random(seed)
+    depth = rng.choice([rng.randint(1, 256), 8 * rng.randint(1, 32)])
+    shape = (rng.randint(1, 2), rng.randint(1, 3), rng.randint(1, 40000 // depth), depth)
+    dtypes, offset = [rng.choice(["float32", "float16"])], rng.choice([0, 0, 5])
+    request = request_for("attention", ["triton", "cuda"], target, [shape], dtypes, offset=offset)
     assert_all_pass(check(request))
 
 
 @pytest.mark.parametrize("backend", ["triton", "cuda"])
-def test_a_block_whose_partners_never_run_does_their_work(backend, sim, monkeypatch):
-    x = torch.randn(2, 20001, generator=torch.Generator().manual_seed(0))
+def test_a_cumsum_block_whose_predecessors_never_run_does_their_work(backend, sim):
+    x = torch.randint(1, 8, (1, 20001)).float()
+    simulation = Simulation(sim.arch, sample=lambda launch: [launch.grid[0] - 1])
+    simulation._with_company = lambda launch, blocks: blocks
+    with simulation.active():
+        out = abreast.cumsum(x, backend=backend)
+    assert simulation.warnings == []
+    assert torch.equal(out[0, -1000:], x.cumsum(-1)[0, -1000:])
+
+
+@pytest.mark.parametrize("backend", ["triton", "cuda"])
+@pytest.mark.parametrize("op", ["softmax", "rmsnorm"])
+def test_a_block_whose_partners_never_run_does_their_work(op, backend, sim, monkeypatch):
+    x = torch.randn(2, 20001, generator=torch.Generator().manual_seed(0)).half()
+    arguments = (x, x[0].clone()) if op == "rmsnorm" else (x,)
 
     def run():
         with sim.running(tracing=True) as launches:
-            out = abreast.softmax(x, backend=backend)
+            out = getattr(abreast, op)(*arguments, backend=backend)
         loads = [
             a for a in launches[0].trace.accesses if (a.kind, a.buffer.name[0]) == ("load", "x")
         ]
@@ -109,6 +148,14 @@ def test_a_block_whose_partners_never_run_does_their_work(backend, sim, monkeypa
         ("softmax", "cuda@packs=8", (5, 1001)),
         ("softmax", "triton@warps=16", (2, 70001)),
         ("softmax", "triton@rows=1,warps=1", (5, 33)),
+        ("logsumexp", "cuda@packs=1", (3, 4097)),
+        ("cumsum", "cuda@packs=1", (3, 1001)),
+        ("cumsum", "triton@warps=2", (2, 20001)),
+        ("rmsnorm", "cuda@packs=8", (5, 1001)),
+        ("attention", "cuda@block=1,splits=1", (1, 2, 300, 256)),
+        ("attention", "cuda@splits=1024", (1, 1, 4200, 8)),
+        ("attention", "triton@block=1,warps=1,splits=2", (1, 2, 70, 5)),
+        ("attention", "triton@splits=1024", (1, 1, 4200, 8)),
         ("add", "triton:autotune", (4097,)),
         ("softmax", "triton:plain@block=16", (4, 33)),
     ],

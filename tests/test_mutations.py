@@ -10,7 +10,13 @@ from abreast.bindings import backends, cuda_runners
 from abreast.bindings.nvrtc import Source
 from abreast.compare.check import check
 
-SHAPES = {"narrow": (301, 33), "middling": (3, 4097), "wide": (2, 70001), "vector": (4103,)}
+SHAPES = {
+    "narrow": (301, 33),
+    "middling": (3, 4097),
+    "wide": (2, 70001),
+    "vector": (4103,),
+    "heads": (1, 2, 200, 64),
+}
 GAPS = {"row_stride": 4110}
 
 # file, text, its replacement; operation, implementation, shape, options; the fault or None
@@ -57,8 +63,8 @@ MUTATIONS = [
     ),
     ("reduce.cuh", "__syncthreads();", "", "row_sum", "cuda:plain", "middling", {}, "race"),
     (
-        "reduce.cuh",
-        "lane < blockDim.x / kWarpSize ? partials[lane] : Op::identity()",
+        "summary.cuh",
+        "lane < blockDim.x / kWarpSize ? partials[lane] : Summary{}",
         "partials[lane]",
         "softmax",
         "cuda",
@@ -109,11 +115,11 @@ MUTATIONS = [
         "padding-identity",
     ),
     (
-        "normalizer.cuh",
-        "peak = kLowestFloat",
-        "peak = negative_infinity()",
+        "normalizer.py",
+        "tl.maximum(max_run(run, xs), LOWEST)",
+        "max_run(run, xs)",
         "softmax",
-        "cuda",
+        "triton",
         "wide",
         {},
         "special-values",
@@ -139,9 +145,9 @@ MUTATIONS = [
         "out-of-bounds",
     ),
     (
-        "row_sum.py",
-        "tl.sum(x.to(tl.float32), axis=-1)",
-        "tl.sum(x, axis=-1)",
+        "runs.py",
+        "(x.to(tl.float32),)",
+        "(x,)",
         "row_sum",
         "triton",
         "middling",
@@ -169,6 +175,40 @@ MUTATIONS = [
         "padding-identity",
     ),
     ("board.cuh", "slot < count", "slot <= count", "softmax", "cuda", "wide", {}, "out-of-bounds"),
+    ("summary.cuh", "__syncthreads();", "", "logsumexp", "cuda", "middling", {}, "race"),
+    ("scan.cuh", "__syncthreads();", "", "cumsum", "cuda", "middling", {}, "race"),
+    ("mixture.cuh", "__syncthreads();", "", "attention", "cuda", "heads", {}, "race"),
+    (
+        "normalizer.cuh",
+        "fminf(share.max(), kLargestFloat)",
+        "share.max()",
+        "logsumexp",
+        "cuda",
+        "middling",
+        {},
+        "special-values",
+    ),
+    ("philox.cuh", "round < 10", "round < 9", "dropout", "cuda", "vector", {}, "wrong-result"),
+    (
+        "wide_rows.py",
+        "own if LOOKS_BACK else chunks",
+        "chunks",
+        "cumsum",
+        "triton",
+        "wide",
+        {},
+        "wrong-result",
+    ),
+    (
+        "attention.py",
+        "sums * shrink + weights",
+        "sums + weights",
+        "attention",
+        "triton",
+        "heads",
+        {},
+        "wrong-result",
+    ),
     # Harmless: one addition in 16 bits rounds once, just as one in float32 and a store do.
     ("add.py", "mask=mask).to(tl.float32)", "mask=mask)", "add", "triton", "vector", {}, None),
     # Harmless: adding to a float32 total widens the value anyway.

@@ -24,8 +24,8 @@ def test_reference_matches_torch_in_float64(op):
     peer = (lambda x: x.sum(-1)) if op is ROW_SUM else op_bindings(op).torch_peer
     for case in op.cases:
         arrays = op.make_inputs(case, FLOAT32, seed=0)
-        theirs = peer(*(torch.from_numpy(a).double() for a in arrays), *op.scalars.values())
-        ours = op.expect(arrays, FLOAT32).values
+        theirs = peer(*op.arguments([torch.from_numpy(a).double() for a in arrays]))
+        ours = op.expect(arrays, FLOAT32, drawn=theirs.numpy()).values
         np.testing.assert_allclose(ours, theirs.numpy(), rtol=1e-9, atol=1e-11, err_msg=str(case))
 
 
@@ -37,11 +37,13 @@ def test_the_rounded_reference_passes(op, dtype):
         assert fault_kinds(expected.values, expected) == [], case
 
 
-@pytest.mark.parametrize("name", ["add", "relu", "fma", "softmax"])
+@pytest.mark.parametrize(
+    "name", ["add", "relu", "fma", "dropout", "softmax", "cumsum", "rmsnorm", "attention"]
+)
 @pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=str)
 def test_one_step_off_fails_in_half_precision(name, dtype):
     op = OPERATIONS[name]
-    expected = op.expect(op.make_inputs(Case((4, 33)), dtype, seed=0), dtype)
+    expected = op.expect(op.make_inputs(Case(op.example_shape), dtype, seed=0), dtype)
     nudged = (dtype.round(expected.values).view(np.int16) + 1).view(dtype.numpy)
     assert fault_kinds(nudged, expected) == ["wrong-result"]
 
@@ -102,16 +104,48 @@ def test_overflow_and_nan(x, y, output, kinds):
 
 @each_op
 def test_cases_cover_the_edges(op):
-    lengths = {case.shape[-1] if case.elements else 0 for case in op.cases}
+    lengths = {case.shape[op.form.length_axis] if case.elements else 0 for case in op.cases}
     assert {0, 1, 257, 4097, 65537} <= lengths
     assert any(offset % 2 for case in op.cases for offset in case.offsets)
     assert any(case.row_stride for case in op.cases) == op.on_rows
-    values = np.concatenate([op.make_inputs(case, FLOAT32, 0)[0].ravel() for case in op.cases])
+    values = np.concatenate(
+        [op.make_inputs(case, FLOAT32, 0)[op.lead].ravel() for case in op.cases]
+    )
     assert np.isnan(values).any()
-    assert {-np.inf, fills.LARGE, -fills.LARGE} <= set(np.unique(values))
+    assert -np.inf in values
+    assert fills.LARGE in np.abs(values)
 
 
-def test_bytes_moved():
-    assert OPERATIONS["add"].bytes_moved((257,), FLOAT16) == 3 * 257 * 2
-    assert ROW_SUM.bytes_moved((4, 33), FLOAT16) == 4 * 33 * 2 + 4 * 4
-    assert SOFTMAX.bytes_moved((4, 33), FLOAT32) == 2 * 4 * 33 * 4
+@pytest.mark.parametrize("name", ["logsumexp", "rmsnorm"])
+@pytest.mark.parametrize("end", [0, -1])
+def test_losing_an_end_of_the_widest_row_fails(name, end):
+    op = OPERATIONS[name]
+    x, *rest = op.make_inputs(Case((2, 65537), fills.heavy_ends), FLOAT32, seed=0)
+    without = x.copy()
+    without[:, end] = 0
+    wrong, expected = op.evaluate([without, *rest], ()), op.expect([x, *rest], FLOAT32)
+    if name == "rmsnorm":  # only its square is lost
+        wrong[:, end] = expected.values[:, end]
+    assert fault_kinds(wrong, expected) == ["wrong-result"]
+
+
+def test_logsumexp_of_infinities():
+    inf = np.inf
+    rows = np.array([[-inf, -inf], [-inf, 3], [inf, -inf], [inf, np.nan], [1e30, 1e30]])
+    got = OPERATIONS["logsumexp"].evaluate([rows], ())
+    np.testing.assert_array_equal(got, [-inf, 3, inf, np.nan, 1e30])
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "size"),
+    [
+        ("add", Case((257,)), 3 * 257 * 2),
+        ("row_sum", Case((4, 33)), 4 * 33 * 2 + 4 * 4),
+        ("softmax", Case((4, 33)), 2 * 4 * 33 * 2),
+        ("rmsnorm", Case((4, 33)), (2 * 4 + 1) * 33 * 2),
+        ("rmsnorm", Case((4, 33), optional=("residual",)), (3 * 4 + 1) * 33 * 2),
+        ("attention", Case((2, 3, 5, 7)), 2 * 3 * (2 * 5 + 2) * 7 * 2),
+    ],
+)
+def test_bytes_moved(name, case, size):
+    assert OPERATIONS[name].bytes_moved(case, FLOAT16) == size

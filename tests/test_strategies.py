@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import KERNEL_BACKENDS, request_for
+from helpers import each_op_and_backend, request_for
 
 import abreast
 from abreast.bindings import backends
@@ -14,9 +14,12 @@ from abreast.bindings.tensors import TORCH_DTYPES
 from abreast.compare.check import cases_for
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
+from abreast.reference.forms import HEADS
+from abreast.triton_impl.sizes import Chunking
+from abreast.triton_impl.tiles import Tile
 
 ROW_OPS = [name for name, op in OPERATIONS.items() if op.on_rows]
-WIDTHS = sorted({*range(1, 2100), *(2**k + d for k in range(10, 23) for d in range(-9, 10))})
+WIDTHS = sorted({*range(1, 2100), *(2**k + d for k in range(10, 24) for d in range(-9, 10))})
 
 
 def strategy(op, backend, dtype, width, monkeypatch):
@@ -30,21 +33,24 @@ def strategy(op, backend, dtype, width, monkeypatch):
     import triton
 
     names = []
-    monkeypatch.setattr(
-        triton.JITFunction, "run", lambda self, *_, **__: names.append(self.__name__)
-    )
+
+    def note(kernel, *arguments, **_):
+        in_strips = any(isinstance(each, Tile) and each.strips for each in arguments)
+        names.append((kernel.__name__, in_strips))
+
+    monkeypatch.setattr(triton.JITFunction, "run", note)
     x = torch.empty(3, width, dtype=TORCH_DTYPES[dtype], device="meta")
     with abreast.simulate():
-        backends.find_version(op, backend)(x, x)
+        backends.find_version(op, backend)(*[x] * len(op.inputs), x, *op.scalars.values())
     return names[:1]
 
 
-@pytest.mark.parametrize("name", ROW_OPS)
-@pytest.mark.parametrize("backend", KERNEL_BACKENDS)
+@each_op_and_backend(ROW_OPS)
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
-def test_every_switch_has_a_case_on_each_side(name, backend, dtype, sim, monkeypatch):
-    op = OPERATIONS[name]
-    checked = {case.shape[-1] for case in cases_for(request_for(name, [backend], sim), op, dtype)}
+def test_every_switch_has_a_case_on_each_side(op, backend, dtype, sim, monkeypatch):
+    checked = {
+        case.shape[-1] for case in cases_for(request_for(op.name, [backend], sim), op, dtype)
+    }
     # The switch that depends on the GPU's size lies beyond these, and test_kernels.py has it.
     widths = [width for width in WIDTHS if width < 2**21]
     strategies = {width: strategy(op, backend, dtype, width, monkeypatch) for width in widths}
@@ -62,13 +68,18 @@ def test_every_switch_has_a_case_on_each_side(name, backend, dtype, sim, monkeyp
 @pytest.mark.parametrize("op", OPERATIONS.values(), ids=OPERATIONS)
 def test_the_extension_lists_exactly_the_kernels_that_plans_name(op):
     module = backends.op_bindings(op)
-    planners = [module.plain, module.tuned]
-    if op.on_rows:
+    planners = [module.tuned, *([module.plain] if hasattr(module, "plain") else [])]
+    if "packs" in backends.launch_parameters(op, "cuda"):
         planners += [partial(module.tuned, packs=packs) for packs in (1, 2, 4, 8)]
+    seconds = [0, 1] if op.optional else [1] if op.form is HEADS else [0]
     named = {
         step.kernel
-        for planner, dtype, width in itertools.product(planners, DTYPES.values(), WIDTHS)
-        for step in planner(Problem(dtype, 1, width, width, 132)).steps
+        for planner, dtype, width, second in itertools.product(
+            planners, DTYPES.values(), WIDTHS, seconds
+        )
+        for step in planner(
+            Problem(dtype, 1, width, width, 132, True, second * width, depth=8 + width % 2)
+        ).steps
     }
     assert named == set(module.KERNELS)
 
@@ -78,10 +89,26 @@ def test_the_extension_lists_exactly_the_kernels_that_plans_name(op):
 def test_plans_fit_every_gpu(name, dtype):
     planner = backends.op_bindings(OPERATIONS[name]).tuned
     for width, gap, aligned in itertools.product([*WIDTHS, 2**33], (0, 1), (True, False)):
-        plan = planner(Problem(dtype, 7, width, width + gap, 132, aligned))
+        second_stride = width * bool(OPERATIONS[name].optional)
+        plan = planner(Problem(dtype, 7, width, width + gap, 132, aligned, second_stride))
         assert 4 * plan.scratch_floats <= 7 * width * dtype.itemsize / 1000
         for step in plan.steps:
             threads = step.threads[0] * step.threads[1]
             assert threads <= 1024
             assert threads % WARP == 0
             assert step.shared_bytes <= 48 * 1024
+
+
+@pytest.mark.parametrize(
+    ("heads", "length", "splits"),
+    [
+        (1, 100, 1),
+        (1, 65536, 342),
+        (32, 32768, 12),
+        (396, 4096, 1),
+        (400, 4096, 6),
+        (9999, 4096, 1),
+    ],
+)
+def test_heads_are_split_only_as_far_as_fills_the_gpu(heads, length, splits):
+    assert Chunking.of_heads(heads, length, 512, 132, None).per_row == splits

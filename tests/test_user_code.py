@@ -241,7 +241,7 @@ def test_new_overwrites_nothing(op, cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "where", ["abreast.compare.attempt.place", "abreast.bindings.dispatch.call"]
+    "where", ["abreast.compare.inputs.allocate", "abreast.bindings.dispatch.call"]
 )
 def test_running_out_of_gpu_memory_is_nobodys_fault(where, cli, monkeypatch):
     def refuse(*_):

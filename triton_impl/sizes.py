@@ -4,6 +4,12 @@ from typing import NamedTuple, Self
 
 MAX_TWO_PASS_CHUNKS = 512  # every block of a row reads all of that row's partial results
 
+MAX_SPLITS = 1024  # of a head; the launch that merges them has a thread for each
+RESIDENT_HEAD_BLOCKS = 3  # to a multiprocessor
+
+_WAVES = 6
+_FILLING_MIN_BYTES = 64 * 1024
+_EVENING_MIN_BYTES = 256 * 1024
 _CHUNK_UNIT = 64  # elements; the chunks of an aligned row then start on cache lines
 _TWO_PASS_MIN_WIDTH = 8192
 
@@ -37,6 +43,22 @@ class Chunking(NamedTuple):
     @classmethod
     def for_two_passes(cls, row_width: int) -> Self:
         return cls.of(row_width, max(ceil_div(row_width, MAX_TWO_PASS_CHUNKS), _TWO_PASS_MIN_WIDTH))
+
+    @classmethod
+    def of_heads(
+        cls, heads: int, length: int, position_bytes: int, multiprocessors: int, splits: int | None
+    ) -> Self:
+        """Along T. Few heads are split until they fill the GPU once.
+
+        With more, a last wave of blocks may be almost empty, so there should be several short ones.
+        """
+        resident, head_bytes = RESIDENT_HEAD_BLOCKS * multiprocessors, length * position_bytes
+        if heads <= resident:
+            wanted = min(resident // heads, head_bytes // _FILLING_MIN_BYTES, MAX_SPLITS)
+        else:
+            wanted = min(ceil_div(_WAVES * resident, heads), head_bytes // _EVENING_MIN_BYTES)
+        splits = max(splits or wanted, ceil_div(length, 2**30), 1)  # a chunk's length has 32 bits
+        return cls.of(length, ceil_div(length, splits))
 
     def can_be_partners(self, multiprocessors: int) -> bool:
         """Whether a row's blocks all fit on the GPU at once, with as much room again to spare."""

@@ -23,7 +23,7 @@ def torch_peer(x: torch.Tensor, y: torch.Tensor, a: float, b: float) -> torch.Te
 
 
 # Eager mode needs two kernels, and stores a*x in the tensors' dtype between them.
-TORCH_PEER_ROUNDS_TWICE = True
+PEERS_THAT_ROUND_TWICE = ("torch",)
 
 KERNELS = [*plan.for_each_dtype("fma_plain"), *plan.for_each_dtype("fma_packed")]
 

@@ -45,7 +45,7 @@ def sections(report: BenchReport, simulated: bool) -> list[Section]:
 
 
 def what_ran(result: BenchResult) -> str:
-    return describe_input(result.shape, result.dtype, result.row_stride, result.offset)
+    return describe_input(result)
 
 
 def _ratio(value: float, interval: Interval) -> str:

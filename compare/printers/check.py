@@ -33,7 +33,9 @@ def sections(report: CheckReport) -> list[Section]:
         if pair.cases
     ]
     if any(_share(result) == "1.00" and result.status == "pass" for result in report.results):
-        section.notes.append("In 16 bits, rounding the exact result can take up the whole bound.")
+        section.notes.append(
+            "One rounding, or a tiny result flushed to 0, can take up the whole bound."
+        )
     section.notes += problems(report)
     return [section]
 

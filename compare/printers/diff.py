@@ -23,10 +23,13 @@ def sections(report: DiffReport) -> list[Section]:
 
 
 def _row(r: Difference) -> list[str]:
-    what = describe_input(r.shape, r.dtype, r.row_stride, r.offset)
+    what = describe_input(r)
     change = f"{r.ratio - 1:+.1%}" if r.ratio else ""
     return [r.op, what, r.impl, microseconds(r.old_us), microseconds(r.new_us), change, r.change]
 
 
 def records(report: DiffReport) -> list[dict[str, object]]:
-    return [vars(result) | {"shape": format_shape(result.shape)} for result in report.results]
+    return [
+        vars(result) | {"shape": format_shape(result.shape), "optional": " ".join(result.optional)}
+        for result in report.results
+    ]

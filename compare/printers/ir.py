@@ -44,7 +44,7 @@ _FACTS: dict[str, Callable[[CompiledKernel], str]] = {
 
 
 def _input(each: Compilation) -> str:
-    return describe_input(each.shape, each.dtype, each.row_stride, each.offset)
+    return describe_input(each)
 
 
 def _labels(compared: Sequence[Compilation]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from rich.text import Text
 
@@ -44,9 +44,24 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def describe_input(shape: Sequence[int], dtype: str, row_stride: int | None, offset: int) -> str:
-    stride = f", row stride {row_stride}" if row_stride is not None else ""
-    return f"{format_shape(shape)} {dtype}{stride}{f', offset {offset}' if offset else ''}"
+class Input(Protocol):
+    @property
+    def shape(self) -> Sequence[int]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def row_stride(self) -> int | None: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def optional(self) -> Sequence[str]: ...
+
+
+def describe_input(of: Input) -> str:
+    parts = [f"{format_shape(of.shape)} {of.dtype}"]
+    parts += [f"row stride {of.row_stride}"] if of.row_stride is not None else []
+    parts += [f"offset {of.offset}"] if of.offset else []
+    return ", ".join([*parts, *(f"with {name}" for name in of.optional)])
 
 
 def microseconds(time: float | None) -> str:

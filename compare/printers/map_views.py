@@ -83,7 +83,7 @@ def grid(maps: list[IndexMap]) -> list[Section]:
     found = []
     for each in filter(lambda m: m.launches, maps):
         for tensors in group_tensors([each]):
-            is_matrix = OPERATIONS[each.op].on_rows and len(tensors.shape) > 1
+            is_matrix = OPERATIONS[each.op].form.item and len(tensors.shape) > 1
             (owners,) = tensors.owners
             text = _grid(owners, tensors.shape[-1] if is_matrix else None)
             cell = "block:thread" if owners.block.max() > 0 else "thread"

@@ -42,7 +42,7 @@ def by_input(report: MapReport) -> list[list[IndexMap]]:
 
 
 def what_ran(index_map: IndexMap) -> str:
-    return describe_input(index_map.shape, index_map.dtype, index_map.row_stride, index_map.offset)
+    return describe_input(index_map)
 
 
 def caveats(maps: list[IndexMap]) -> list[str]:
@@ -110,7 +110,7 @@ def _table(maps: list[IndexMap], most_runs: int, brief: bool) -> tuple[list[list
 
 def group_tensors(maps: list[IndexMap]) -> list[Tensors]:
     op, shape = OPERATIONS[maps[0].op], maps[0].shape
-    wanted = [("load", name, shape) for name in op.tensors]
+    wanted = [("load", name, op.shape_of(name, shape)) for name in (*op.tensors, *maps[0].optional)]
     groups: list[Tensors] = []
     for kind, name, its_shape in [*wanted, ("store", "out", op.output_shape(shape))]:
         if any(m.is_sampled for m in maps):
@@ -121,7 +121,11 @@ def group_tensors(maps: list[IndexMap]) -> list[Tensors]:
         else:
             elements = np.arange(math.prod(its_shape))
         owners = [Ownership.of(m, kind, name, elements) for m in maps]
-        is_alike = bool(groups) and np.array_equal(elements, groups[-1].elements)
+        is_alike = (
+            bool(groups)
+            and its_shape == groups[-1].shape
+            and np.array_equal(elements, groups[-1].elements)
+        )
         if not (is_alike and all(map(Ownership.same_as, owners, groups[-1].owners))):
             groups.append(Tensors({}, its_shape, elements, owners))
         groups[-1].names.setdefault(kind, []).append(name)
@@ -148,7 +152,7 @@ def _masked(index_map: IndexMap, tensors: Tensors) -> str:
 def _gaps(index_map: IndexMap, tensors: Tensors) -> str:
     """To touch one is a fault, which would have stopped the trace."""
     gap = (index_map.row_stride or 0) - index_map.shape[-1]
-    is_shown = gap > 0 and "load" in tensors.names and index_map.status == "pass"
+    is_shown = gap > 0 and tensors.covers("load", "x") and index_map.status == "pass"
     return f"{counted(gap, 'element')}, never touched" if is_shown else ""
 
 
@@ -174,7 +178,7 @@ def _repeats(owners: Ownership) -> str:
 def _runs(tensors: Tensors, maps: list[IndexMap], most: int) -> list[list[str]]:
     elements, first = tensors.elements, maps[0]
     is_matrix = (
-        OPERATIONS[first.op].on_rows and tensors.shape == first.shape and len(first.shape) > 1
+        OPERATIONS[first.op].form.item and tensors.shape == first.shape and len(first.shape) > 1
     )
     width = tensors.shape[-1] if is_matrix else None
     is_start = np.diff(elements, prepend=-2) != 1

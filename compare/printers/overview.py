@@ -2,10 +2,11 @@
 
 import textwrap
 
+from ...reference.cases import format_shape
 from ..bench_result import BenchResult
 from ..overview import CompareReport
 from . import bench, check, mapping
-from .layout import Section, describe_input, grouped, microseconds
+from .layout import Section, grouped, microseconds
 
 _MOST_RUNS = 6
 _TEXT_WIDTH = 78
@@ -43,11 +44,11 @@ def _explanation(report: CompareReport, simulated: bool) -> list[Section]:
     inputs = grouped(report.differences, lambda d: (d.op, d.shape, d.dtype))
     several = len({(each.op, each.shape, each.dtype) for each in traced}) > 1
     if inputs and not several:
-        title += f", on {describe_input(inputs[0][0].shape, inputs[0][0].dtype, None, 0)}"
+        title += f", on {format_shape(inputs[0][0].shape)} {inputs[0][0].dtype}"
     notes = []
     for differences in inputs:
         first = differences[0]
-        notes += [f"{first.op} on {describe_input(first.shape, first.dtype, None, 0)}:"] * several
+        notes += [f"{first.op} on {format_shape(first.shape)} {first.dtype}:"] * several
         for number, each in enumerate(differences, 1):
             place = f" ({each.source})" if each.source else ""
             text = f"{number}. {each.impl} {each.evidence} in {each.other}{place}"

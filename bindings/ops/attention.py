@@ -1,0 +1,64 @@
+import torch
+
+from ...reference.attention import OPERATION
+from ...triton_impl.sizes import Chunking, ceil_div, next_power_of_2
+from .. import plan
+from ..dispatch import call
+from ..plan import WARP, Plan, Problem, Step
+
+
+def attention(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, backend: str = "triton"
+) -> torch.Tensor:
+    """`softmax(q·kᵀ/√D)·v` for q of [B, H, D], and k and v of [B, H, T, D] with D up to 256.
+
+    k and v may be the first T positions of a longer cache.
+    """
+    return call(OPERATION, backend, (q, k, v))
+
+
+def torch_peer(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    if q.numel() == 0:  # for which some of torch's back ends return None
+        return torch.empty_like(q)
+    return torch.nn.functional.scaled_dot_product_attention(q[:, :, None], k, v)[:, :, 0]
+
+
+# On a view that starts between 16-byte boundaries, its kernels stop the GPU.
+TORCH_NEEDS_ALIGNMENT = True
+# They round the weights to the tensors' dtype, for the tensor cores.
+PEERS_THAT_ROUND_TWICE = ("torch", "torch:compile")
+
+LANE_COLUMNS = 8
+MAX_THREADS = 256
+
+KERNELS = [
+    *plan.for_each_dtype("attention_chunks", "true"),
+    *plan.for_each_dtype("attention_chunks", "false"),
+    *plan.for_each_dtype("attention_partials"),
+]
+
+
+def tuned(problem: Problem, *, block: int = MAX_THREADS, splits: int | None = None) -> Plan:
+    heads, length, depth = problem.rows, problem.width, problem.depth
+    is_packed = problem.starts_aligned and depth % problem.pack_size == 0
+    lanes = next_power_of_2(ceil_div(depth, LANE_COLUMNS))
+    threads = min(max(block, WARP), MAX_THREADS)
+    position_bytes = 2 * depth * problem.dtype.itemsize
+    cut = Chunking.of_heads(heads, length, position_bytes, problem.multiprocessors, splits)
+
+    operands = ("q", "k", "v", "scratch" if cut.per_row > 1 else None, "out")
+    first = Step(
+        problem.kernel("attention_chunks", str(is_packed).lower()),
+        heads * cut.per_row,
+        (lanes, threads // lanes),
+        (*operands, length, depth, *problem.strides, cut.width, cut.per_row),
+    )
+    if cut.per_row == 1:
+        return plan.single(first)
+    second = Step(
+        problem.kernel("attention_partials"),
+        *plan.team_grid(heads * depth, next_power_of_2(cut.per_row)),
+        ("scratch", "out", heads, depth, cut.per_row),
+        overlaps=True,
+    )
+    return Plan((first, second), scratch_floats=first.blocks * (2 + depth))

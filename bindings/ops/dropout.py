@@ -1,0 +1,49 @@
+from typing import NamedTuple, Self
+
+import torch
+
+from ...reference.dropout import OPERATION, scale, threshold
+from ...triton_impl.sizes import ceil_div
+from .. import plan
+from ..dispatch import call
+from ..plan import WARP, Plan, Problem, Step
+
+
+def dropout(x: torch.Tensor, p: float, seed: int, *, backend: str = "triton") -> torch.Tensor:
+    """Zeroes each element of a contiguous x with probability p, and scales the rest by 1/(1-p).
+
+    Which ones depends only on p, the 64-bit seed and the flat index: every back end agrees.
+    """
+    return call(OPERATION, backend, (x,), (p, seed))
+
+
+def torch_peer(x: torch.Tensor, p: float, seed: int) -> torch.Tensor:
+    """Draws from torch's own generator, which is the caller's to seed."""
+    return torch.nn.functional.dropout(x, p)
+
+
+class KernelScalars(NamedTuple):
+    """Worked out here, because a float32 p would move the threshold."""
+
+    threshold: int
+    scale: float
+    seed: int
+
+    @classmethod
+    def of(cls, p: float, seed: int) -> Self:
+        signed_seed = (seed + 2**63) % 2**64 - 2**63
+        return cls(
+            threshold(p), scale(p), signed_seed
+        )  # where the first overflows, the second is 0
+
+
+KERNELS = [kernel for packs in (1, 2, 4) for kernel in plan.for_each_dtype("dropout_packed", packs)]
+
+
+def tuned(problem: Problem, *, block: int = 128, packs: int = 2) -> Plan:
+    threads, packs = max(block, WARP), min(packs, 4)  # each element of the tail needs a thread
+    blocks = ceil_div(problem.width, threads * packs * problem.pack_size)
+    arguments = ("x", "out", *KernelScalars._fields, problem.width)
+    return plan.single(
+        Step(problem.kernel("dropout_packed", packs), blocks, (threads, 1), arguments)
+    )

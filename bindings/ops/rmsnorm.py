@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import torch
+
+from ...reference.rmsnorm import OPERATION
+from ..dispatch import call
+from ..plan import Plan, Problem
+from ..row_plans import Block, Holding
+from ..tensors import widened
+
+
+def rmsnorm(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    eps: float = 1e-5,
+    residual: torch.Tensor | None = None,
+    *,
+    backend: str = "triton",
+) -> torch.Tensor:
+    """`h * rsqrt(mean(h²) + eps) * weight` along the last dimension, where h is `x + residual`.
+
+    The residual is added in float32, and h is never rounded or stored.
+    """
+    tensors = (x, weight) if residual is None else (x, weight, residual)
+    return call(OPERATION, backend, tensors, (eps,))
+
+
+def torch_peer(
+    x: torch.Tensor, weight: torch.Tensor, eps: float, residual: torch.Tensor | None = None
+) -> torch.Tensor:
+    if residual is None:
+        return torch.nn.functional.rms_norm(x, weight.shape, weight, eps)
+    h = widened(x) + residual
+    return torch.nn.functional.rms_norm(h, weight.shape, widened(weight), eps).to(x.dtype)
+
+
+_PARTNERS = Block(threads=128, packs=8), Block(threads=256, packs=8)
+_ALONE = Holding(name="rmsnorm", variant=("false",), partners={4: _PARTNERS, 2: _PARTNERS})
+_WITH_RESIDUAL = replace(
+    _ALONE, variant=("true",), partners=dict.fromkeys((4, 2), (Block(threads=256, packs=4),))
+)
+
+KERNELS = [*_ALONE.kernels, *_WITH_RESIDUAL.kernels]
+switch_widths = {"tuned": _ALONE.switch_widths}
+
+
+def tuned(problem: Problem, *, packs: int | None = None) -> Plan:
+    plan = (_WITH_RESIDUAL if problem.second_stride else _ALONE).plan(problem, packs=packs)
+    more = ("weight", "eps", "residual", problem.second_stride)
+    return replace(plan, steps=tuple(step.with_more(*more) for step in plan.steps))

@@ -1,0 +1,39 @@
+"""cumsum(x): each element plus all those before it in its row."""
+
+import numpy as np
+
+from . import fills, roundings
+from .dtypes import FLOAT32, Array
+from .forms import ROWS
+from .operation import Operation
+from .suite import FEW_ROW_SHAPES
+
+
+def cumsum(x: Array) -> Array:
+    return np.cumsum(x, axis=-1)
+
+
+def arithmetic_error(unit: float, exact: Array, x: Array) -> Array:
+    """Each element is a sum of its own, so a later large value excuses no error before it."""
+    counts = np.arange(1, x.shape[-1] + 1)
+    is_whole = np.logical_and.accumulate(x == np.rint(x), axis=-1)
+    return roundings.sum_error(unit, counts, cumsum(np.abs(x)), is_whole)
+
+
+OPERATION = Operation(
+    name="cumsum",
+    formula="inclusive sum along each row",
+    tensors=("x",),
+    form=ROWS,
+    reference=cumsum,
+    arithmetic_error=arithmetic_error,
+    patterns=(fills.integers, fills.large_positive, fills.special_rows),
+    steps=(
+        "Scan a block of columns in float32, so that each holds the sum up to and including it.",
+        "Add the total of the earlier blocks, and store. Rows of out lie width elements apart.",
+    ),
+    example_shape=(4, 33),
+    timing_shape=(4096, 4096),
+    standard_shapes=FEW_ROW_SHAPES,
+    standard_dtypes=(FLOAT32,),
+)

@@ -1,0 +1,84 @@
+"""How an input divides into items, each of which is computed without the others."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from . import cases
+from .cases import Case
+from .fills import Fill, Shape
+
+MAX_DEPTH = 256  # of a head
+
+_LARGEST_BLOCK = 4096
+_LARGEST_BLOCK_OF_POSITIONS = 256
+
+
+@dataclass(frozen=True)
+class Form:
+    name: str
+    axes: tuple[str, ...]  # of the shapes that every implementation must take
+    item: str  # a letter for each of the last axes, which one item spans
+    cases: Callable[[Iterable[Fill]], tuple[Case, ...]]
+    objection: Callable[[Shape], str | None]  # what a shape lacks
+    shrink: Callable[[Shape, int], Shape]
+
+    @property
+    def length_axis(self) -> int:
+        """The one that a kernel walks along."""
+        return -max(len(self.item), 1)
+
+    def split(self, shape: Shape) -> tuple[Shape, Shape]:
+        """The axes that count the items, and those of one item."""
+        leading = len(shape) - len(self.item)
+        return shape[:leading], shape[leading:]
+
+    def smaller(self, shape: Shape, elements: int) -> Shape:
+        """Of about that many, and as like the shape as can be."""
+        return shape if math.prod(shape) <= elements else self.shrink(shape, elements)
+
+
+def _with_same_last_block(length: int, most: int, block: int) -> int:
+    return min(max(most // block - 1, 1) * block + length % block, length)
+
+
+def _shorter_vector(shape: Shape, elements: int) -> Shape:
+    return (_with_same_last_block(math.prod(shape), elements, _LARGEST_BLOCK),)
+
+
+def _fewer_rows(shape: Shape, elements: int) -> Shape:
+    rows = max(elements // shape[-1], 2)
+    return shape if rows >= math.prod(shape[:-1]) else (rows, shape[-1])
+
+
+def _fewer_and_shorter_heads(shape: Shape, elements: int) -> Shape:
+    batch, heads, length, depth = shape
+    count = min(max(elements // (length * depth), 2), batch * heads)
+    if count * length * depth > elements:
+        most = elements // (count * depth)
+        length = _with_same_last_block(length, most, _LARGEST_BLOCK_OF_POSITIONS)
+    return 1, count, length, depth
+
+
+def _objection_to_rows(shape: Shape) -> str | None:
+    return None if shape[-1] else "rows at least 1 wide"
+
+
+def _objection_to_heads(shape: Shape) -> str | None:
+    if len(shape) != 4:
+        return "a shape BxHxTxD, such as 1x8x1024x64"
+    if not 1 <= shape[3] <= MAX_DEPTH:
+        return f"a depth D from 1 to {MAX_DEPTH}"
+    return None if shape[2] else "a length T of at least 1"
+
+
+VECTORS = Form("contiguous", ("n",), "", cases.vector_cases, lambda shape: None, _shorter_vector)
+ROWS = Form("rows", ("rows", "width"), "w", cases.row_cases, _objection_to_rows, _fewer_rows)
+HEADS = Form(
+    "heads",
+    ("batch", "heads", "length", "depth"),
+    "td",
+    cases.head_cases,
+    _objection_to_heads,
+    _fewer_and_shorter_heads,
+)

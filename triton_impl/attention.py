@@ -1,0 +1,135 @@
+"""attention(q, k, v), with one query to a head."""
+
+import torch
+import triton
+import triton.language as tl
+
+from .device import multiprocessors
+from .normalizer import LOWEST, MASKED, fast_exp, merge_normalizers
+from .runs import chunk_extent, own_chunk
+from .sizes import RESIDENT_HEAD_BLOCKS, Chunking, ceil_div, next_power_of_2, vector_size
+
+STEP_LOADS = 2  # of keys, that a thread has in flight; twice as many if they are single elements
+MERGE_ELEMENTS = 2048  # that one program of the second launch adds up
+
+
+@triton.jit
+def load_positions(k_ptr, v_ptr, offsets, mask):
+    k = tl.load(k_ptr + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
+    return k, tl.load(v_ptr + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
+
+
+@triton.jit(
+    do_not_specialize=["length", "k_head_length", "v_head_length", "chunk_length", "chunks"]
+)
+def attention_chunks(
+    q_ptr,
+    k_ptr,
+    v_ptr,
+    partials_ptr,
+    out_ptr,
+    length,
+    k_head_length,
+    v_head_length,
+    chunk_length,
+    chunks,
+    DEPTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    POSITIONS: tl.constexpr,
+):
+    """A program takes a chunk of one head's positions in a single pass, POSITIONS at a time.
+
+    Each of those places keeps an online softmax of its own: a peak, and sums that are rescaled when
+    the peak rises. So warps exchange nothing until the end. With enough heads to fill the GPU there
+    is one chunk to a head, and no `partials`.
+    """
+    head, piece = own_chunk(chunks)
+    first, count = chunk_extent(piece, length, chunk_length)
+    count = count.to(tl.int32)
+    columns, places = tl.arange(0, COLUMNS), tl.arange(0, POSITIONS)[:, None]
+    k_ptr += (head * k_head_length + first) * DEPTH
+    v_ptr += (head * v_head_length + first) * DEPTH
+    q = tl.load(q_ptr + head * DEPTH + columns[None, :], mask=columns < DEPTH, other=0.0)
+    q = q.to(tl.float32) * DEPTH**-0.5
+
+    peaks = tl.full([POSITIONS, 1], LOWEST, tl.float32)
+    totals = tl.zeros([POSITIONS, 1], tl.float32)
+    sums = tl.zeros([POSITIONS, COLUMNS], tl.float32)
+    # Each step's keys and values are loaded a step ahead. Otherwise the compiler spreads the loads
+    # through the arithmetic, and too few are in flight.
+    offsets, in_depth = places * DEPTH + columns, columns < DEPTH
+    next_k, next_v = load_positions(k_ptr, v_ptr, offsets, (places < count) & in_depth)
+    for done in range(0, count, POSITIONS):
+        k, v, exists = next_k, next_v, places < count - done
+        k_ptr += POSITIONS * DEPTH
+        v_ptr += POSITIONS * DEPTH
+        are_next = places < count - done - POSITIONS
+        next_k, next_v = load_positions(k_ptr, v_ptr, offsets, are_next & in_depth)
+
+        scores = tl.where(exists, tl.sum(q * k.to(tl.float32), 1, keep_dims=True), MASKED)
+        raised = tl.maximum(peaks, scores)
+        shrink, weights = fast_exp(peaks - raised), fast_exp(scores - raised)
+        peaks, totals = raised, totals * shrink + weights
+        sums = sums * shrink + weights * v.to(tl.float32)
+
+    peak = tl.max(tl.max(peaks, 0))
+    shrink = fast_exp(peaks - peak)
+    total, mixed = tl.sum(tl.sum(totals * shrink, 0)), tl.sum(sums * shrink, 0)
+    if partials_ptr is None:
+        tl.store(out_ptr + head * DEPTH + columns, mixed / total, mask=columns < DEPTH)
+    else:  # as [head][DEPTH sums, the peak, the total][chunk]
+        partials_ptr += head * (DEPTH + 2) * chunks + piece
+        tl.store(partials_ptr + columns * chunks, mixed, mask=columns < DEPTH)
+        tl.store(partials_ptr + DEPTH * chunks, peak)
+        tl.store(partials_ptr + (DEPTH + 1) * chunks, total)
+
+
+@triton.jit(do_not_specialize=["depth", "chunks"])
+def attention_partials(
+    partials_ptr, out_ptr, depth, chunks, COLUMNS: tl.constexpr, SLOTS: tl.constexpr
+):
+    """Then a program per few columns of a head brings the chunks' sums to one peak and adds up."""
+    head, piece = own_chunk(tl.cdiv(depth, COLUMNS))
+    columns, slots = piece * COLUMNS + tl.arange(0, COLUMNS), tl.arange(0, SLOTS)
+    partials_ptr += head * (depth + 2) * chunks + slots
+    peaks = tl.load(partials_ptr + depth * chunks, mask=slots < chunks, other=MASKED)
+    totals = tl.load(partials_ptr + (depth + 1) * chunks, mask=slots < chunks, other=0.0)
+    mask = (columns[:, None] < depth) & (slots < chunks)
+    sums = tl.load(partials_ptr + columns[:, None] * chunks, mask=mask, other=0.0)
+
+    peak, total = merge_normalizers(peaks, totals)
+    mixed = tl.sum(sums * fast_exp(peaks - peak), 1)
+    tl.store(out_ptr + head * depth + columns, mixed / total, mask=columns < depth)
+
+
+def tuned(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    out: torch.Tensor,
+    *,
+    block: int | None = None,
+    warps: int | None = None,
+    splits: int | None = None,
+) -> None:
+    (heads, length, depth), itemsize = k.shape, k.element_size()
+    cut = Chunking.of_heads(heads, length, 2 * depth * itemsize, multiprocessors(), splits)
+    partials = None
+    if cut.per_row > 1:
+        partials = torch.empty(heads, depth + 2, cut.per_row, dtype=torch.float32, device=k.device)
+
+    # Small programs start and finish sooner, but it takes large ones to fill the GPU in one wave.
+    warps = warps or (8 if heads <= RESIDENT_HEAD_BLOCKS * multiprocessors() else 4)
+    columns = next_power_of_2(depth)
+    is_packed = (k.data_ptr() | v.data_ptr() | depth * itemsize) % 16 == 0
+    per_thread = STEP_LOADS * (vector_size(itemsize) if is_packed else 2)
+    positions = max((block or 32 * warps * per_thread) // columns, 1)
+    sizes = length, k.stride(0) // depth, v.stride(0) // depth, cut.width, cut.per_row
+    attention_chunks[(heads * cut.per_row,)](
+        q, k, v, partials, out, *sizes, depth, columns, positions, num_warps=warps
+    )
+    if partials is not None:
+        slots = next_power_of_2(cut.per_row)
+        columns = min(columns, MERGE_ELEMENTS // slots)
+        grid = (heads * ceil_div(depth, columns),)
+        attention_partials[grid](partials, out, depth, cut.per_row, columns, slots)

@@ -1,0 +1,147 @@
+"""A run is the elements that a program takes: a few whole rows, or a chunk of one.
+
+Triton widens an access only where it can prove the alignment, and row 1 of a float32 tensor
+4097 wide starts 4 bytes past a 16-byte boundary. So a run is cut in parts:
+
+    . h h h | b b b b | b b b b | ... | t t . .
+
+The body starts and ends on a boundary. Head and tail, the edges, are read as one small block.
+
+A narrow, ragged row is more edge than body. Such rows are cut in strips instead, each a few
+columns of many rows, so that few lanes share a row and shuffles are rare.
+
+Values come as a tuple with a block for each part, so an operation is written once for every cut.
+"""
+
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+
+
+class Run(NamedTuple):
+    row: Any  # a column of them, if the run has several rows
+    origin: Any  # the offset of the row's first element
+    offsets: Any  # for each part
+    masks: Any
+    in_head: Any  # a mask for each part that is edges: the second of two, or none
+
+
+@triton.jit
+def cut_run(
+    row, stride, column, length, BLOCK: tl.constexpr, VECTOR: tl.constexpr, RAGGED: tl.constexpr
+):
+    """`length` elements from `column`. Multiplying by VECTOR shows the compiler what is aligned."""
+    start = row * stride + column
+    first = (start + VECTOR - 1) // VECTOR
+    body = tl.maximum((start + length) // VECTOR - first, 0).to(tl.int32) * VECTOR
+    first *= VECTOR
+    columns = tl.arange(0, BLOCK)
+    if RAGGED:
+        slots = tl.arange(0, 2 * VECTOR) - VECTOR  # as many before the body as after it
+        edges = first + tl.where(slots < 0, slots, body + slots)
+        masks = columns < body, (edges >= start) & (edges < start + length)
+        run = Run(row, row * stride, (first + columns, edges), masks, (slots < 0,))
+    else:
+        origin = row * stride // VECTOR * VECTOR
+        run = Run(row, origin, (first + columns,), (columns < body,), ())
+    return run
+
+
+@triton.jit
+def cut_tile(rows, width, stride, TILE: tl.constexpr):
+    """This program's whole rows. Those past the last have length 0."""
+    row = tl.program_id(0).to(tl.int64) * TILE.rows + tl.arange(0, TILE.rows)[:, None]
+    length = tl.where(row < rows, width, 0)
+    if TILE.strips:
+        offsets, masks = (), ()
+        for strip in tl.static_range(tl.constexpr(TILE.strips)):
+            columns = strip * TILE.block + tl.arange(0, TILE.block)
+            offsets += (row * stride + columns,)
+            masks += (columns < length,)
+        run = Run(row, row * stride, offsets, masks, ())
+    else:
+        run = cut_run(row, stride, 0, length, TILE.block, TILE.vector, TILE.ragged)
+    return run
+
+
+@triton.jit
+def own_chunk(chunks):
+    """Program p takes piece p % chunks of row p // chunks."""
+    return (tl.program_id(0) // chunks).to(tl.int64), tl.program_id(0) % chunks
+
+
+@triton.jit
+def chunk_extent(piece, width, chunk_width):
+    """A piece's first column and its length."""
+    column = piece.to(tl.int64) * chunk_width
+    return column, tl.minimum(width - column, chunk_width)
+
+
+@triton.jit
+def load_run(base, run, padding: tl.constexpr, STREAMS: tl.constexpr = False):
+    """As float32. With STREAMS, the caches drop the body first: nothing will read it again."""
+    parts = ()
+    for i in tl.static_range(len(run.offsets)):
+        pointers, mask = base + run.offsets[i], run.masks[i]
+        if STREAMS and i == 0 and len(run.offsets) == 1 + len(run.in_head):
+            x = tl.load(pointers, mask=mask, other=padding, eviction_policy="evict_first")
+        else:
+            x = tl.load(pointers, mask=mask, other=padding)
+        parts += (x.to(tl.float32),)
+    return parts
+
+
+@triton.jit
+def store_run(base, run, parts):
+    """The edges go first, which frees their registers."""
+    for i in tl.static_range(len(parts) - 1, -1, -1):
+        tl.store(base + run.offsets[i], parts[i], mask=run.masks[i])
+
+
+@triton.jit
+def _reduce(run, parts, across: tl.constexpr, combine: tl.constexpr):
+    """One value for each row: a column if the run has several rows."""
+    IS_TILE: tl.constexpr = len(parts[0].shape) == 2
+    if len(run.in_head) > 0:
+        edges = across(parts[1], -1, keep_dims=IS_TILE)
+        result = combine(across(parts[0], -1, keep_dims=IS_TILE), edges)
+    else:  # strips have one shape, so only their combination needs shuffles
+        combined = parts[0]
+        for i in tl.static_range(1, len(parts)):
+            combined = combine(combined, parts[i])
+        result = across(combined, -1, keep_dims=IS_TILE)
+    return result
+
+
+@triton.jit
+def sum_run(run, parts):
+    return _reduce(run, parts, tl.sum, plus)
+
+
+@triton.jit
+def max_run(run, parts):
+    return _reduce(run, parts, tl.max, larger)
+
+
+@triton.jit
+def pairwise(firsts, seconds, combine: tl.constexpr):
+    results = ()
+    for i in tl.static_range(len(firsts)):
+        results += (combine(firsts[i], seconds[i]),)
+    return results
+
+
+@triton.jit
+def plus(a, b):
+    return a + b
+
+
+@triton.jit
+def times(a, b):
+    return a * b
+
+
+@triton.jit
+def larger(a, b):
+    return tl.maximum(a, b)
