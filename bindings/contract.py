@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 
+from ..reference.dtypes import DTYPES
 from ..reference.forms import HEADS, ROWS
 from ..reference.operation import Operation
+from .cupy_arrays import is_array
 from .tensors import REFERENCE_DTYPES
 
 _REAL = (float, int, numbers.Real)  # the last alone would do, but is slow to test
@@ -27,6 +29,23 @@ def check_tensors(op: Operation, tensors: Sequence[torch.Tensor]) -> None:
         if (name in op.axes or not op.form.item) and not tensor.is_contiguous():
             raise ValueError(f"{op.name}: {name} must be contiguous; use {name}.contiguous()")
         _check_alike(op, name, tensor, lead_name, lead)
+
+
+def check_arrays(op: Operation, arrays: Sequence[Any]) -> None:
+    """What CuPy's arrays must meet to be seen as tensors."""
+    for name, array in zip(op.inputs, arrays, strict=False):
+        if not is_array(array):
+            raise TypeError(
+                f"{op.name}: {name} must be a CuPy array like the others, not "
+                f"{type(array).__name__}; use cupy.asarray({name})"
+            )
+        if array.dtype.name not in DTYPES:
+            raise TypeError(
+                f"{op.name}: {name} must be float32, float16 or bfloat16, not {array.dtype}; "
+                f"use {name}.astype('float32')"
+            )
+        if any(stride < 0 for stride in array.strides):
+            raise ValueError(f"{op.name}: {name} must not run backwards; use {name}.copy()")
 
 
 def _check_kind(op: Operation, name: str, tensor: torch.Tensor) -> None:

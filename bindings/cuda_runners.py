@@ -13,6 +13,7 @@ import torch
 
 from . import extension, gpu, simulation
 from .cuda_kernel import describe_launch
+from .cupy_arrays import cupy_following_torch, import_cupy
 from .errors import Unavailable
 from .files import KERNELS_CU
 from .launch import encode_argument
@@ -91,16 +92,6 @@ def _run_simulated(simulated: simulation.Simulation, step: Step, values: Sequenc
     )
 
 
-def import_cupy() -> Any:
-    major = (torch.version.cuda or "13").partition(".")[0]
-    try:
-        import cupy
-    except ImportError as error:
-        state = "is not installed" if error.name == "cupy" else "does not load"
-        raise Unavailable(f"CuPy {state}", f"pip install cupy-cuda{major}x") from error
-    return cupy
-
-
 @cache
 def _cupy_kernel(name: str, device_index: int) -> Any:
     compiled = compile_kernel(_kernels_source(), name, gpu.architecture(device_index))
@@ -119,10 +110,6 @@ def _run_with_cupy(device_index: int, step: Step, values: Sequence[Operand]) -> 
             arguments.append(np.frombuffer(encoded, f"u{len(encoded)}")[0])
         else:
             arguments.append(np.uint64(encoded.data_ptr()))
-    cupy = import_cupy()
-    with (
-        cupy.cuda.Device(device_index),
-        cupy.cuda.Stream.from_external(torch.cuda.current_stream()),
-    ):
+    with cupy_following_torch(device_index):
         kernel = _cupy_kernel(step.kernel, device_index)
         kernel((step.blocks,), step.threads, tuple(arguments), shared_mem=step.shared_bytes)

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.compiler import is_compiling
 
 from ..reference.operation import Operation
-from . import backends, contract, gpu, simulation
+from . import backends, contract, cupy_arrays, gpu, library, simulation
 from .backends import Launcher, Parameters
 from .launch import MAX_GRID
 from .tensors import REFERENCE_DTYPES, TORCH_DTYPES, to_numpy, to_torch
@@ -31,10 +32,14 @@ def call(
     scalars: Sequence[float] = (),
     parameters: Parameters = (),
 ) -> torch.Tensor:
+    if is_compiling():
+        return library.call_traced(op.name, backend, op.arguments(tensors, scalars))
     try:
         key: object = (op, backend, parameters, *map(_layout, tensors))
         prepared = None if simulation.current() else _prepared.get(key)
     except (AttributeError, RuntimeError, TypeError):  # the contract has better words for these
+        if any(map(cupy_arrays.is_array, tensors)):
+            return _call_on_arrays(op, backend, tensors, scalars)
         key = prepared = None
     if prepared is None:
         prepared = _prepare(op, backend, tensors, parameters)
@@ -43,6 +48,15 @@ def call(
                 _prepared.clear()
             _prepared[key] = prepared
     return prepared(tensors, scalars and contract.as_numbers(op, scalars))
+
+
+def _call_on_arrays(
+    op: Operation, backend: str, arrays: Sequence[Any], scalars: Sequence[float]
+) -> Any:
+    contract.check_arrays(op, arrays)
+    with cupy_arrays.torch_following_cupy(arrays[0].device.id):
+        out = call(op, backend, [*map(cupy_arrays.as_tensor, arrays)], scalars)
+    return cupy_arrays.as_array(out)
 
 
 def _layout(tensor: torch.Tensor) -> object:
@@ -157,3 +171,6 @@ def _check_device(op: Operation, x: torch.Tensor) -> None:
         )
     arch = simulated.arch if simulated else gpu.architecture(x.get_device())
     arch.require(REFERENCE_DTYPES[x.dtype])
+
+
+library.register(call)

@@ -12,6 +12,9 @@ from ..simulator import SourceLine, without_false_lines
 from .errors import Unavailable
 from .toolkit import find_toolkit
 
+# The EIATTR_REGCOUNT record of .nv.info: its tag and length, a symbol's index, and the count.
+_REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00..\x00\x00(.)\x00\x00\x00", re.DOTALL)
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -51,6 +54,12 @@ def resources(cubin: bytes, symbol: str) -> Resources:
     if not found:
         raise Unavailable(f"cuobjdump does not list {symbol}")
     return Resources(int(found[1]), int(found[2]))
+
+
+def registers(cubin: bytes) -> int:
+    """Of a cubin's only kernel, without starting a tool. 0 if it does not say."""
+    found = _REGISTER_COUNT.search(cubin)
+    return found[1][0] if found else 0
 
 
 def disassemble(cubin: bytes, symbol: str) -> str:

@@ -21,7 +21,9 @@ _STAGED_MAX_BYTES = 256  # a wider row is worth a team
 _STAGED_BYTES = 4 * 1024
 # Blocks start at a limited rate, so one that moves less than this cannot keep up with memory.
 _BLOCK_MIN_BYTES = 3 * 1024
-_REDUCING_TEAM_MAX_BYTES = 64 * 1024  # what 1024 threads load in one round
+# With more, a few registers too many would leave a multiprocessor one block, and it would idle.
+_TEAM_MAX_THREADS = 512
+_REDUCING_TEAM_MAX_BYTES = 64 * 1024
 _HOLDING_TEAM_MAX_WIDTH = 16384  # 512 threads of 32 elements
 _TWICE_THREADS = 256
 _SUMMARY_FLOATS = 2  # room for either kind, or for a slot of a board
@@ -55,10 +57,10 @@ class Team(NamedTuple):
     packs: int  # the power of two that each must take to cover the row
 
     @classmethod
-    def of(cls, problem: Problem, packs_per_thread: int, largest: int, passes: int) -> "Team":
+    def of(cls, problem: Problem, packs_per_thread: int, passes: int) -> "Team":
         """`passes` is 1 if the row is only read, and 2 if it is written too."""
-        if passes * problem.row_bytes <= _BLOCK_MIN_BYTES:
-            largest = WARP  # so that several rows share a block
+        shares_block = passes * problem.row_bytes <= _BLOCK_MIN_BYTES  # with other rows
+        largest = WARP if shares_block else _TEAM_MAX_THREADS
         packs = problem.width // problem.pack_size
         size = max(ceil_div(packs, packs_per_thread), min(packs, 2))  # two use a whole sector
         if problem.has_edges:  # each needs a thread
@@ -127,7 +129,7 @@ class Reducing(_Strategies):
         if _suits_staging(problem):
             return single(_staged(problem.kernel(f"{self.name}_staged"), problem))
         if problem.row_bytes <= _REDUCING_TEAM_MAX_BYTES:
-            team = Team.of(problem, self._packs(problem, packs), largest=1024, passes=1)
+            team = Team.of(problem, self._packs(problem, packs), passes=1)
             in_a_round = min(team.packs, self.chunk.packs)
             return single(team.step(problem.kernel(f"{self.name}_team", in_a_round), problem))
 
@@ -174,7 +176,7 @@ class Holding(_Strategies):
         if _suits_staging(problem):
             return single(_staged(kernel("staged"), problem))
         if problem.width <= _HOLDING_TEAM_MAX_WIDTH:
-            team = Team.of(problem, self._packs(problem, packs), largest=512, passes=2)
+            team = Team.of(problem, self._packs(problem, packs), passes=2)
             return single(team.step(kernel("team", team.packs), problem))
 
         operands = "x", "scratch", "out"

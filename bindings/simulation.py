@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,8 @@ from .. import simulator
 from .architectures import DEFAULT_ARCHITECTURE, Architecture, parse_architecture
 from .errors import LimitExceeded
 from .launch import Launch
+from .padding import PaddedCopies
+from .pretence import pretending
 from .tensors import as_bits, unwritten_mark
 from .triton_driver import routing_triton
 from .triton_hooks import Autotuning, choosing_configs
@@ -33,14 +35,34 @@ class Simulation:
     autotuning: Autotuning = field(default_factory=Autotuning)
     patience: float = math.inf
     collects: bool = False  # list races and the like below, rather than raise the first
-    sample: Callable[[Launch], Sequence[int]] | None = None  # the only blocks to trace
+    forgives: bool = False  # list an overrun too, and go on as a GPU would
+    sample: Callable[[Launch], Sequence[int] | None] = lambda launch: None  # the blocks to run
     watched: int | None = None  # the block whose every instruction is traced
     traced: list[TracedLaunch] = field(default_factory=list)
     faults: list[simulator.Fault] = field(default_factory=list)
     warnings: list[simulator.Fault] = field(default_factory=list)
 
     def run(self, launch: Launch) -> None:
-        sampled = None if self.sample is None else list(self.sample(launch))
+        if not self.forgives:
+            return self._run(launch, _as_buffer)
+        padded = PaddedCopies(launch)
+        try:
+            return self._run(launch, _as_buffer)
+        except simulator.Fault as fault:
+            if fault.kind != "out-of-bounds":
+                raise
+            try:
+                replace(self, faults=[], traced=[])._run(launch, padded.buffer)
+            except simulator.Fault:
+                raise fault from None
+            self.faults.append(fault)
+            return padded.copy_back()
+
+    def _run(
+        self, launch: Launch, as_buffer: Callable[[str, torch.Tensor], simulator.Buffer]
+    ) -> None:
+        sample = self.sample(launch)
+        sampled = None if sample is None else list(sample)
         if sampled == []:
             self.traced.append(TracedLaunch(launch, simulator.Trace(), sampled))
             return
@@ -55,7 +77,7 @@ class Simulation:
                 f"{MAX_THREADS:,}; use a smaller shape"
             )
         arguments = [
-            value if isinstance(value, bytes) else _as_buffer(name, value)
+            value if isinstance(value, bytes) else as_buffer(name, value)
             for name, value in launch.arguments.items()
         ]
         trace = (
@@ -105,9 +127,11 @@ def current() -> Simulation | None:
 def simulate(arch: str = DEFAULT_ARCHITECTURE.name) -> Iterator[None]:
     """Run every Triton or CUDA launch inside the `with` block in the simulator, on CPU tensors.
 
-    The kernels are compiled for `arch`, just as they would be for a card of that kind.
+    The kernels are compiled for `arch`, just as they would be for a card of that kind. Tensors
+    that are asked for on "cuda" are made on the CPU.
     """
-    with Simulation(parse_architecture(arch)).active():
+    simulation = Simulation(parse_architecture(arch))
+    with simulation.active(), pretending(simulation.arch):
         yield
 
 

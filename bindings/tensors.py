@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from ..reference.dtypes import DTYPES, Array, DType
+from ..reference.dtypes import DTYPES, Array, DType, dtype_named
 
 TORCH_DTYPES: dict[DType, torch.dtype] = {
     dtype: getattr(torch, name) for name, dtype in DTYPES.items()
 }
-REFERENCE_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
+REFERENCE_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 
 # By element size: NaNs with a payload that neither a GPU nor a CPU's vector code produces.
 POISON = {2: 0x7FDA, 4: 0x7FDA5A5A, 8: 0x7FFA5A5A5A5A5A5A}
@@ -32,10 +32,23 @@ def widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+def dtype_of(tensor: torch.Tensor) -> DType:
+    return dtype_named(str(tensor.dtype).removeprefix("torch."))
+
+
+def torch_dtype(dtype: DType) -> torch.dtype:
+    found: torch.dtype = getattr(torch, dtype.name)
+    return found
+
+
 def to_numpy(tensor: torch.Tensor) -> Array:
-    return as_bits(tensor).cpu().numpy().view(REFERENCE_DTYPES[tensor.dtype].numpy)
+    return as_bits(tensor).cpu().numpy().view(dtype_of(tensor).numpy)
+
+
+def sharing_memory(array: Array) -> torch.Tensor:
+    bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return bits.view(torch_dtype(dtype_named(array.dtype.name)))
 
 
 def to_torch(array: Array) -> torch.Tensor:
-    bits = torch.from_numpy(np.array(array, order="C").view(f"i{array.itemsize}"))
-    return bits.view(TORCH_DTYPES[DTYPES[array.dtype.name]])
+    return sharing_memory(np.array(array, order="C"))

@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any
 
+import torch
+
 from .. import simulator
-from . import artifacts
+from . import artifacts, machine_code
 from .architectures import Architecture
 from .errors import Unavailable
 from .launch import MAX_THREADS, Argument, Launch, encode_argument, encode_float
+from .pretence import GPU
 
 
 @contextmanager
@@ -59,11 +62,19 @@ class _Driver:
         return {
             "max_shared_mem": self.arch.max_shared_bytes,
             "multiprocessor_count": self.arch.multiprocessors,
+            "max_num_regs": 65536,
+            "warpSize": 32,
         }
 
-    def load_binary(self, *_: object) -> tuple[None, None, int, int, int]:
+    def get_active_torch_device(self) -> torch.device:
+        return GPU
+
+    def get_device_capability(self, device: object = None) -> tuple[int, int]:
+        return divmod(self.arch.capability, 10)
+
+    def load_binary(self, name: str, cubin: bytes, *_: object) -> tuple[None, None, int, int, int]:
         """With no module, Triton never asks a later driver to unload one."""
-        return None, None, 0, 0, MAX_THREADS
+        return None, None, machine_code.registers(cubin), 0, MAX_THREADS
 
     def launcher_cls(self, source: Any, metadata: Any) -> "_Launcher":
         return _Launcher(source, metadata)

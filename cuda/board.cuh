@@ -16,8 +16,8 @@ struct Board {
 
     // An ordinary store would be as right, but reaches the partners later: the kernel loses 5-25%.
     __device__ void post(int slot, Summary summary) const {
-        Slot word =
-            ~0ull;  // a Total leaves half of these ones; a Normalizer's sum or peak has some
+        // A Total leaves half of these ones; a Normalizer's sum or peak has some.
+        Slot word = ~0ull;
         memcpy(&word, &summary, sizeof summary);
         if (threadIdx.x == 0) atomicExch(slots + slot, word);
     }

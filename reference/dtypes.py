@@ -1,6 +1,8 @@
-"""The three floating-point formats, and how far apart their values lie."""
+"""The formats of elements, and how far apart their values lie."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -23,6 +25,10 @@ class DType:
         return self.numpy.itemsize
 
     @property
+    def is_whole(self) -> bool:
+        return self.numpy.kind in "biu"
+
+    @property
     def unit_roundoff(self) -> float:
         """The largest relative error that one rounding to this format makes."""
         return 2.0**-self.precision
@@ -37,21 +43,23 @@ class DType:
         with np.errstate(over="ignore", invalid="ignore"):
             return values.astype(self.numpy)
 
-    def __reduce__(self) -> str:
-        """Pickled as the name of its constant below, so it stays the only one of its kind."""
-        return self.name.upper()
+    def __reduce__(self) -> tuple[Callable[[str], "DType"], tuple[str]]:
+        """Pickled by name, so that it stays the only one of its kind."""
+        return dtype_named, (self.name,)
 
     def __str__(self) -> str:
         return self.name
 
 
-def _describe(scalar_type: type) -> DType:
-    info = ml_dtypes.finfo(scalar_type)
-    dtype: np.dtype[Any] = np.dtype(scalar_type)
-    return DType(dtype.name, dtype, info.nmant + 1, float(info.smallest_normal), float(info.max))
+@cache
+def dtype_named(name: str) -> DType:
+    """Any that NumPy has. The built-in operations take only those of DTYPES."""
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name, name))
+    if dtype.kind in "biu":
+        return DType(name, dtype, 8 * dtype.itemsize, 1.0, 2.0 ** (8 * dtype.itemsize))
+    info = ml_dtypes.finfo(dtype)
+    return DType(name, dtype, info.nmant + 1, float(info.smallest_normal), float(info.max))
 
 
-FLOAT32 = _describe(np.float32)
-FLOAT16 = _describe(np.float16)
-BFLOAT16 = _describe(ml_dtypes.bfloat16)
+FLOAT32, FLOAT16, BFLOAT16 = map(dtype_named, ("float32", "float16", "bfloat16"))
 DTYPES = {dtype.name: dtype for dtype in (FLOAT32, FLOAT16, BFLOAT16)}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -143,6 +143,12 @@ class Operation:
         """In the order of a call. The scalars default to those that tests use."""
         count = len(self.tensors)
         return [*tensors[:count], *(scalars or self.scalars.values()), *tensors[count:]]
+
+    def tensors_and_scalars(self, arguments: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """The reverse of `arguments`."""
+        start, end = len(self.tensors), len(self.tensors) + len(self.scalars)
+        optional = [tensor for tensor in arguments[end:] if tensor is not None]
+        return [*arguments[:start], *optional], list(arguments[start:end])
 
     def bytes_read(self, case: Case, dtype: DType) -> int:
         return sum(each.elements for each in self.inputs_of(case).values()) * dtype.itemsize

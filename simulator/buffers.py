@@ -16,6 +16,7 @@ class Buffer:
     name: str
     array: Array  # any dtype, any non-negative strides; stores change it in place
     unwritten: int | None = None  # the value that marks an element as never written
+    start: int = 0  # bytes into the array that the pointer points
 
     @cached_property
     def has_unwritten(self) -> bool:

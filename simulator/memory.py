@@ -67,7 +67,8 @@ class Memory:
         self._symbols: dict[str, Region] = {}
         for parameter, argument in zip(kernel.parameters, arguments, strict=True):
             if isinstance(argument, Buffer):
-                argument = self._add_buffer(argument).base.to_bytes(8, "little")
+                pointer = self._add_buffer(argument).base + argument.start
+                argument = pointer.to_bytes(8, "little")
             data = np.frombuffer(argument, np.uint8)
             self._symbols[parameter.name] = self._add(parameter.name, "param", len(data), 1, data)
         self._add_variables(kernel.variables, shared_bytes)

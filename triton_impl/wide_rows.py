@@ -14,9 +14,8 @@ from .runs import chunk_extent, cut_run, own_chunk
 from .sizes import Chunking, next_power_of_2, vector_size
 from .tiles import Tile
 
-PARTNER_REGISTERS = (
-    96  # so that five programs of four warps, or two of eight, share a multiprocessor
-)
+# So that five programs of four warps, or two of eight, share a multiprocessor.
+PARTNER_REGISTERS = 96
 TWICE_BLOCK = 4096
 TWICE_WARPS = 8
 

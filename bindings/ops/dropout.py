@@ -6,6 +6,7 @@ from ...reference.dropout import OPERATION, scale, threshold
 from ...triton_impl.sizes import ceil_div
 from .. import plan
 from ..dispatch import call
+from ..library import as_signed
 from ..plan import WARP, Plan, Problem, Step
 
 
@@ -31,10 +32,8 @@ class KernelScalars(NamedTuple):
 
     @classmethod
     def of(cls, p: float, seed: int) -> Self:
-        signed_seed = (seed + 2**63) % 2**64 - 2**63
-        return cls(
-            threshold(p), scale(p), signed_seed
-        )  # where the first overflows, the second is 0
+        # Where the threshold overflows 32 bits, the scale is 0.
+        return cls(threshold(p), scale(p), as_signed(seed))
 
 
 KERNELS = [kernel for packs in (1, 2, 4) for kernel in plan.for_each_dtype("dropout_packed", packs)]
