@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from ..reference.dtypes import dtype_named
 from ..triton_impl.sizes import ceil_div
+from . import simulated_cupy, simulation
 from .errors import Unavailable
-from .tensors import dtype_of, torch_dtype
+from .tensors import dtype_of, sharing_memory, torch_dtype
 
 _NO_SYNCHRONISATION = -1  # as DLPack's stream
 _LEGACY_STREAMS = (0, 1)  # two handles of the stream that torch calls the default
@@ -27,15 +29,18 @@ def import_cupy() -> Any:
 
 
 def is_array(value: object) -> bool:
-    return "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray)
+    real = getattr(sys.modules.get("cupy"), "ndarray", simulated_cupy.Array)
+    return isinstance(value, real | simulated_cupy.Array)
 
 
 def as_tensor(array: Any) -> torch.Tensor:
+    if isinstance(array, simulated_cupy.Array):
+        return sharing_memory(array)
     dtype = torch_dtype(dtype_named(array.dtype.name))
     if array.size == 0:
         return torch.empty(array.shape, dtype=dtype, device=f"cuda:{array.device.id}")
     capsule = array.view(f"i{array.itemsize}").__dlpack__(stream=_NO_SYNCHRONISATION)
-    return torch.from_dlpack(capsule).view(dtype)
+    return from_dlpack(capsule).view(dtype)
 
 
 def _pointer_to(tensor: torch.Tensor) -> Any:
@@ -45,6 +50,8 @@ def _pointer_to(tensor: torch.Tensor) -> Any:
 
 
 def as_array(tensor: torch.Tensor) -> Any:
+    if tensor.is_cpu:
+        return simulated_cupy.as_array(tensor)
     strides = [stride * tensor.element_size() for stride in tensor.stride()]
     shape, dtype = tuple(tensor.shape), dtype_of(tensor).numpy
     return import_cupy().ndarray(shape, dtype, _pointer_to(tensor), strides)
@@ -53,6 +60,9 @@ def as_array(tensor: torch.Tensor) -> Any:
 @contextmanager
 def torch_following_cupy(index: int) -> Iterator[None]:
     """torch allocates and launches on CuPy's current stream."""
+    if simulation.current():
+        yield
+        return
     handle = import_cupy().cuda.get_current_stream(index).ptr
     stream = (
         torch.cuda.default_stream(index)
@@ -70,6 +80,9 @@ def cupy_following_torch(index: int) -> Iterator[None]:
     def allocate(size: int) -> Any:
         return _pointer_to(torch.empty(ceil_div(size, 4), dtype=torch.int32, device=index))
 
+    if simulation.current():
+        yield
+        return
     cuda = import_cupy().cuda
     with (
         cuda.Device(index),

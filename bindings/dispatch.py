@@ -39,7 +39,7 @@ def call(
         prepared = None if simulation.current() else _prepared.get(key)
     except (AttributeError, RuntimeError, TypeError):  # the contract has better words for these
         if any(map(cupy_arrays.is_array, tensors)):
-            return _call_on_arrays(op, backend, tensors, scalars)
+            return _call_on_arrays(op, backend, tensors, scalars)  # type: ignore[no-any-return]
         key = prepared = None
     if prepared is None:
         prepared = _prepare(op, backend, tensors, parameters)

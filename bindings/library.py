@@ -48,7 +48,7 @@ def _register(op: Operation, call: Callable[..., torch.Tensor]) -> None:
     def allocate(*arguments: Any, backend: str = "triton") -> torch.Tensor:
         tensors, _ = op.tensors_and_scalars(arguments)
         contract.check_tensors(op, tensors)
-        x = tensors[op.lead]
+        x: torch.Tensor = tensors[op.lead]
         dtype = torch_dtype(op.output_dtype(dtype_of(x)))
         return x.new_empty(op.output_shape(x.shape), dtype=dtype)
 

@@ -1,6 +1,7 @@
 """CUDA C++ to PTX and machine code, with no GPU and no nvcc."""
 
 import base64
+import codecs
 import contextlib
 import json
 import re
@@ -29,19 +30,24 @@ class Source:
 
     @classmethod
     def of(cls, text: str, path: Path) -> "Source":
-        found, queue = {}, [(text, path)]
-        for including_text, including_path in queue:
-            for name in _LOCAL_INCLUDE.findall(including_text):
-                for folder in (including_path.parent, path.parent):
-                    header = (folder / name).resolve()
-                    if header.is_file() and header not in found:
-                        found[header] = _read(header)
-                        queue.append((found[header], header))
-        return cls(text, path.absolute(), tuple(found.values()))
+        return cls(text, path.absolute(), tuple(map(_read, _includes(text, path))))
 
     @classmethod
     def read(cls, path: Path) -> "Source":
         return cls.of(_read(path), path)
+
+
+def _includes(text: str, path: Path) -> dict[Path, str]:
+    """Each header, with the name that it is included by."""
+    found, queue = {}, [(text, path)]
+    for including_text, including_path in queue:
+        for name in _LOCAL_INCLUDE.findall(including_text):
+            for folder in (including_path.parent, path.parent):
+                header = (folder / name).resolve()
+                if header.is_file() and header not in found:
+                    found[header] = name
+                    queue.append((_read(header), header))
+    return found
 
 
 def _read(path: Path) -> str:
@@ -121,7 +127,14 @@ def _fetch(what: str, program: object) -> bytes:
 def _compile(source: Source, name: str, arch: Architecture) -> Compiled:
     includes = [f"-I{folder}" for folder in (source.path.parent, *include_dirs())]
     options = [word.encode() for word in (f"-arch={arch.name}", *_OPTIONS, *includes)]
-    (program,) = _call("nvrtcCreateProgram", source.text.encode(), bytes(source.path), 0, [], [])
+    # NVRTC stops at a byte order mark, so it is handed such headers without one.
+    marked = {
+        name.encode(): f'#line 1 "{header}"\n{_read(header)}'.encode()
+        for header, name in _includes(source.text, source.path).items()
+        if header.read_bytes().startswith(codecs.BOM_UTF8)
+    }
+    headers = len(marked), list(marked.values()), list(marked)
+    (program,) = _call("nvrtcCreateProgram", source.text.encode(), bytes(source.path), *headers)
     try:
         _call("nvrtcAddNameExpression", program, name.encode())
         try:

@@ -24,7 +24,7 @@ _UNDECEIVED = ("abreast", "torch", "triton")
 _CLAIMS: dict[object, object] = {
     torch.Tensor.is_cuda.__get__: True,  # type: ignore[attr-defined]
     torch.Tensor.is_cpu.__get__: False,  # type: ignore[attr-defined]
-    torch.Tensor.device.__get__: GPU,  # type: ignore[attr-defined]
+    torch.Tensor.device.__get__: GPU,
     torch.Tensor.get_device: GPU.index,
 }
 _MEMORY_BYTES = 16 * 2**30
@@ -72,9 +72,7 @@ def _is_gpu(device: Any) -> bool:
 def _is_deceived() -> bool:
     """Whether the code that made this call is the user's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and (
-        frame.f_globals is globals() or frame.f_code.co_name == "__torch_function__"
-    ):
+    while frame and (frame.f_globals is globals() or frame.f_code.co_name == "__torch_function__"):
         frame = frame.f_back
     module = str(frame.f_globals.get("__name__")) if frame else ""
     return bool(_pretended) and module.partition(".")[0] not in _UNDECEIVED

@@ -1,4 +1,4 @@
-"""Stands in for the `cupy` module in the simulator: NumPy's arrays, and raw kernels that run there."""
+"""Stands in for `cupy` in the simulator: NumPy's arrays, and raw kernels that run there."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, wraps

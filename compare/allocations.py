@@ -12,6 +12,12 @@ from ..bindings.tensors import as_bits, unwritten_mark
 GUARD_BYTES = 16 * 1024  # a multiple of every alignment
 
 
+def span_of(tensor: torch.Tensor) -> int:
+    """Its elements and the gaps between them."""
+    dimensions = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in dimensions) if tensor.numel() else 0
+
+
 @dataclass(frozen=True)
 class Guarded:
     """A tensor inside a larger allocation, whose other elements nobody should change."""
@@ -23,9 +29,7 @@ class Guarded:
     def allocate(cls, like: torch.Tensor, device: torch.device, offset: int = 0) -> "Guarded":
         """With the shape, strides and dtype of `like`. Nothing is filled in."""
         guard = GUARD_BYTES // like.element_size()
-        dimensions = zip(like.shape, like.stride(), strict=True)
-        span = 1 + sum((size - 1) * stride for size, stride in dimensions) if like.numel() else 0
-        storage = torch.empty(offset + span + 2 * guard, dtype=like.dtype, device=device)
+        storage = torch.empty(offset + span_of(like) + 2 * guard, dtype=like.dtype, device=device)
         return cls(storage.as_strided(like.shape, like.stride(), guard + offset), storage)
 
     def changes(self, before: torch.Tensor | int) -> tuple[int, int | None]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import torch
 
-from ..bindings.tensors import to_numpy
+from ..bindings.tensors import as_bits, to_numpy
 from ..reference.dtypes import Array
 from . import advice
 from .allocations import Guarded
 from .findings import Fault, Verdict
-from .inputs import refill
 from .job import Job
 from .judge import Clues, examine, judge, judge_draws
 from .trial import Trial, run_trial
@@ -24,7 +24,7 @@ _DRAWS_DIFFER = 128  # elements; with fewer, two seeds might give one mask by ch
 
 @dataclass
 class Outcome(Verdict):
-    output: Array | None = None
+    outputs: list[Array] | None = None
     worst_error: float = 0.0
     clues: Clues | None = None
 
@@ -34,7 +34,9 @@ class Outcome(Verdict):
 
 
 def attempt(job: Job) -> Outcome:
-    small = job.case.elements <= SIMULATED_TOO
+    if not (job.chosen_by_user or job.implementation.takes(job.op, job.case, job.target)):
+        return Outcome(inapplicable=True)
+    small = max(job.case.elements, job.extent if job.op.is_users else 0) <= SIMULATED_TOO
     if job.target.is_simulated or not (small and job.implementation.can_be_simulated):
         return _attempt_here(job)
     simulated = _attempt_here(replace(job, target=job.target.simulated))
@@ -64,7 +66,7 @@ def _attempt_here(job: Job) -> Outcome:
             _, other = _call(job, inputs, config=config)
             # An autotuner passes over a configuration that does not fit.
             outcome = outcome if "out of resource" in (other.reason or "") else other
-    is_plain = job.case.is_random and job.case.elements > 0
+    is_plain = job.case.is_random and job.case.elements > 0 and not job.is_large
     if (
         outcome.status == "pass"
         and is_plain
@@ -84,17 +86,16 @@ def _call(
     scalars: Sequence[float] = (),
 ) -> tuple[Trial, Outcome]:
     """`call` says which of the job's values the inputs hold."""
+    if job.overwritten:
+        job.refill(inputs, call)
     trial = run_trial(job, inputs, scalars=scalars, config=config, impatient=not job.chosen_by_user)
     outcome = Outcome.of(trial)
-    if trial.output is not None:
-        outcome.output = output = to_numpy(trial.output).copy()
-        expected = job.expectation(output, call, scalars)
-        outcome.worst_error, faults = judge(output, expected)
-        if faults:
-            outcome.clues = examine(job.op, job.inputs(call), output, expected)
-        elif job.draws_its_own:
-            faults = judge_draws(job.op, job.inputs(call), output, scalars)
+    if trial.outputs is not None and job.is_large:
+        outcome.worst_error, faults = job.judge_in_place(trial.outputs)
         outcome.faults += faults
+    elif trial.outputs is not None:
+        outcome.outputs = _copied(trial.outputs)
+        _judge(job, outcome, call, scalars)
     if chosen := trial.autotuning.chosen:
         outcome.faults = [
             replace(f, message=f"{f.message}, under {chosen}") for f in outcome.faults
@@ -102,15 +103,33 @@ def _call(
     return trial, outcome
 
 
+def _copied(outputs: Sequence[torch.Tensor]) -> list[Array]:
+    return [to_numpy(output).copy() for output in outputs]
+
+
+def _judge(job: Job, outcome: Outcome, call: int, scalars: Sequence[float]) -> None:
+    outputs = outcome.outputs or []
+    parts = job.output_names(len(outputs)), outputs, job.expectations(outputs, call, scalars)
+    for name, output, expected in zip(*parts, strict=True):
+        worst, faults = judge(output, expected, name)
+        if faults and outcome.clues is None:
+            outcome.clues = examine(job.op, job.case.shape, job.inputs(call), output, expected)
+        elif job.draws_its_own:
+            faults = judge_draws(job.op, job.inputs(call), output, scalars)
+        outcome.worst_error = max(outcome.worst_error, worst)
+        outcome.faults += faults
+
+
 def _draw_again(job: Job, inputs: Sequence[Guarded], first: Outcome) -> list[Fault]:
     """Random numbers of its own must still follow from the seed."""
-    if not job.draws_its_own or first.output is None:
+    if not job.draws_its_own or first.outputs is None:
         return []
+    dropped = first.outputs[0] == 0
 
     def repeats(seed_step: int) -> bool:
         scalars = [v + seed_step * (name == "seed") for name, v in job.op.scalars.items()]
-        again = _call(job, inputs, scalars=scalars)[1].output
-        return again is not None and np.array_equal(again == 0, first.output == 0)
+        again = _call(job, inputs, scalars=scalars)[1].outputs
+        return again is not None and np.array_equal(again[0] == 0, dropped)
 
     if not repeats(0):
         message = "a second call with the same seed dropped other elements"
@@ -123,13 +142,13 @@ def _draw_again(job: Job, inputs: Sequence[Guarded], first: Outcome) -> list[Fau
 
 def _call_again(job: Job, inputs: Sequence[Guarded], first: Trial, outcome: Outcome) -> list[Fault]:
     """The same memory with new values, then with new scalars, exposes whatever was remembered."""
-    assert first.output is not None
-    first_output = to_numpy(first.output).copy()
+    assert first.outputs is not None
+    first_outputs = [as_bits(output).clone() for output in first.outputs]
     changes: dict[str, tuple[float, ...]] = {"its inputs were refilled": ()}
     for values in job.op.other_scalars:
         settings = (f"{name}={value}" for name, value in zip(job.op.scalars, values, strict=True))
         changes[f"its scalars changed to {', '.join(settings)}"] = values
-    refill(inputs, job.inputs(call=1))
+    job.refill(inputs, call=1)
     for change, values in changes.items():
         _, again = _call(job, inputs, call=1, scalars=values)
         if again.stopped:
@@ -145,7 +164,10 @@ def _call_again(job: Job, inputs: Sequence[Guarded], first: Trial, outcome: Outc
                 kind = "low-precision-accumulation" if is_slight else "wrong-result"
                 fault = replace(fault, kind=kind, message=message, inspect=where)
             return [fault]
-    if not np.array_equal(to_numpy(first.output), first_output):
+    is_kept = all(map(torch.equal, map(as_bits, first.outputs), first_outputs))
+    if not (
+        is_kept or job.overwritten or (job.op.is_users and _returns_an_input(first.outputs, inputs))
+    ):
         return [
             Fault(
                 "wrong-result",
@@ -155,3 +177,8 @@ def _call_again(job: Job, inputs: Sequence[Guarded], first: Trial, outcome: Outc
             )
         ]
     return []
+
+
+def _returns_an_input(outputs: Sequence[torch.Tensor], inputs: Sequence[Guarded]) -> bool:
+    """A view of one is a fair result of a user's operation, such as a transpose."""
+    return any(o.untyped_storage() is i.storage.untyped_storage() for o in outputs for i in inputs)

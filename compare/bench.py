@@ -18,7 +18,7 @@ from .findings import Verdict
 from .inputs import tensors_of
 from .job import Job
 from .peers import TORCH
-from .request import MAX_TIMED, MAX_TRACED, Request, require_within
+from .request import MAX_TIMED, MAX_TRACED, Request
 from .sweep import Sweep
 from .timing import ceiling, rounds
 from .timing.clocks import Call, Method
@@ -74,7 +74,11 @@ def bench(
 def _plan(request: Request, options: BenchOptions) -> Iterator[_Heat]:
     """Refuses what it must before anything is measured."""
     contenders, sweep = request.implementations, options.sweep
-    if not request.target.is_simulated and TORCH not in contenders:
+    if (
+        not request.target.is_simulated
+        and TORCH not in contenders
+        and all(map(TORCH.implements, request.ops))
+    ):
         contenders = (*contenders, TORCH)
     for op in request.ops:
         variants = (
@@ -84,10 +88,9 @@ def _plan(request: Request, options: BenchOptions) -> Iterator[_Heat]:
             for shape, size in sweep.shapes(op, base) if sweep else [(base, None)]:
                 case = _measurable(request, op, shape)
                 for dtype in _dtypes(request, op, options):
-                    setting = (op, case, dtype, request.target, request.seed)
                     yield _Heat(
                         {
-                            Job(contender, *setting): (series, value or size)
+                            request.job(contender, op, case, dtype): (series, value or size)
                             for contender, (series, value) in variants.items()
                         }
                     )
@@ -113,8 +116,8 @@ def _measurable(request: Request, op: Operation, shape: Shape) -> Case:
     if case.elements == 0:
         raise BadInput(f"{format_shape(shape)} is empty, so there is nothing to measure")
     if request.target.is_simulated:
-        require_within(MAX_TRACED, case, "tracing")
-    require_within(MAX_TIMED, case, "timing")
+        request.require_within(MAX_TRACED, op, case, "tracing")
+    request.require_within(MAX_TIMED, op, case, "timing")
     return case
 
 
@@ -142,7 +145,7 @@ def _time(
     involved = [job.implementation for job in results]
     awkward = [] if options.cupti else [job for job in results if not _fits_a_graph(request, job)]
     method: Method = "cupti" if options.cupti or awkward else "graph"
-    in_worker = any(implementation.needs_worker for implementation in involved)
+    in_worker = request.needs_worker(involved)
     if not in_worker:
         request.worker.discard()  # it would be taken for another process on the GPU
     try:
@@ -160,11 +163,11 @@ def _time(
     for result in results.values():
         result.warnings += warnings
     timed = list(zip(results.values(), all_samples, strict=True))
-    enter_times(timed, method, top, reads_only=next(iter(results)).op.reduces)
+    enter_times(timed, method, top)
 
 
 def _fits_a_graph(request: Request, job: Job) -> bool:
-    if not job.implementation.is_users:
+    if not (job.implementation.is_users or job.op.is_users):
         return True
     with contextlib.suppress(WorkerLost):  # a failed capture can take the process with it
         if request.run([job.implementation], verification.can_be_captured, job):
@@ -177,15 +180,15 @@ def _sample(
     jobs: list[Job], method: Method, budget: float, own_processes: int
 ) -> tuple[list[rounds.Samples], list[str]]:
     first = jobs[0]
-    input_bytes = first.op.bytes_read(first.case, first.dtype)
+    input_bytes = max(first.traffic()[0], 1)
     with first.target.running():
         copies = [
-            first.op.arguments(tensors_of(verification.random_inputs(first, copy)))
+            first.arguments(tensors_of(verification.random_inputs(first, copy)))
             for copy in range(rounds.copies_needed(input_bytes))
         ]
 
         def on_copies(job: Job) -> Call:
-            function = job.implementation.bind(job.op, job.target)
+            function = verification.first_output_of(job)
             return lambda copy: function(*copies[copy])
 
         conditions = Conditions(str(ceiling.properties().uuid), own_processes)

@@ -1,12 +1,9 @@
 """What `bench` finds, and how samples become its figures."""
 
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, field
 
 from .. import simulator
 from .case_result import CaseResult
-from .findings import Verdict
-from .job import Job
 from .peers import TORCH
 from .timing import estimates
 from .timing.ceiling import Ceiling
@@ -18,6 +15,7 @@ from .timing.rounds import Samples
 @dataclass
 class BenchResult(CaseResult):
     bytes: int = 0  # the least that must move
+    reads_only: bool = False  # which ceiling it is held to
     median_us: float | None = None  # device time with a cold L2, as are all down to `rival`
     spread: float | None = None
     median_interval: Interval | None = None
@@ -40,11 +38,6 @@ class BenchResult(CaseResult):
     cost: simulator.Cost | None = None  # in the simulator only
     warnings: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, job: Job, verdict: Verdict) -> Self:
-        moved = job.op.bytes_moved(job.case, job.dtype)
-        return replace(super().of(job, verdict), bytes=moved)
-
 
 @dataclass
 class BenchReport:
@@ -55,9 +48,7 @@ class BenchReport:
     complete: bool = True  # False if the run was cut short
 
 
-def enter_times(
-    timed: list[tuple[BenchResult, Samples]], method: Method, ceiling: Ceiling, reads_only: bool
-) -> None:
+def enter_times(timed: list[tuple[BenchResult, Samples]], method: Method, ceiling: Ceiling) -> None:
     """For the contenders of one case."""
     for result, samples in timed:
         problem = samples.problem or _impossible(result, samples, ceiling)
@@ -66,7 +57,7 @@ def enter_times(
     timed = [(result, samples) for result, samples in timed if result.status == "pass"]
     cold = {result.impl: samples.cold for result, samples in timed}
     for result, samples in timed:
-        _enter_own(result, samples, ceiling.of(reads_only))
+        _enter_own(result, samples, ceiling.of(result.reads_only))
         result.method = method
         if TORCH.label in cold:
             speedup = estimates.ratio(cold[TORCH.label], samples.cold)

@@ -1,5 +1,6 @@
 """Are they right? Each implementation against the reference, and against the others."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -11,9 +12,12 @@ from ..reference.cases import Case
 from ..reference.dtypes import DType
 from ..reference.operation import Operation
 from .diagnosis import Run
+from .errors import BadInput
 from .examination import CheckResult, Examination
 from .judge import distance
-from .request import MAX_CHECKED, MAX_SIMULATED, Request, require_within
+from .peers import TORCH
+from .request import MAX_CHECKED, MAX_SIMULATED, MAX_TIMED, MAX_TRACED, Request
+from .worker import WorkerLost
 
 
 @dataclass
@@ -26,17 +30,27 @@ class Agreement:
     agreed: int = 0
     identical: int = 0
 
-    def record(self, first: Run, second: Run) -> None:
-        if first.outcome.output is None or second.outcome.output is None:
+    def record(self, request: Request, first: Run, second: Run) -> None:
+        if first.outcome.outputs is None or second.outcome.outputs is None:
             return
         if first.job.draws_its_own or second.job.draws_its_own:
             return
-        one = first.job.expectation(first.outcome.output)
-        other = second.job.expectation(second.outcome.output)
-        gap = distance(first.outcome.output, second.outcome.output, one.dtype)
-        self.cases += 1
-        self.agreed += bool(np.all(gap <= one.bound + other.bound))
-        self.identical += not gap.any()
+        with contextlib.suppress(WorkerLost):
+            agreed, identical = request.run((), _compare, first, second)
+            self.cases += 1
+            self.agreed += agreed
+            self.identical += identical
+
+
+def _compare(*runs: Run) -> tuple[bool, bool]:
+    outputs = [run.outcome.outputs or [] for run in runs]
+    expectations = [run.job.expectations(own) for run, own in zip(runs, outputs, strict=True)]
+    agreed = identical = True
+    for first, second, one, other in zip(*outputs, *expectations, strict=True):
+        gap = distance(first, second, one.dtype)
+        agreed &= bool(np.all(gap < 1 if one.dtype.is_whole else gap <= one.bound + other.bound))
+        identical &= not gap.any()
+    return agreed, identical
 
 
 @dataclass
@@ -51,10 +65,13 @@ def check(
     """Unless `thorough`, leaves out the cases at strategy switches, which are slow to compile."""
     if (large or sanitize) and request.target.is_simulated:
         raise Unavailable(f"{'--large' if large else '--sanitize'} needs a GPU")
-    limit = MAX_SIMULATED if request.target.is_simulated else MAX_CHECKED
     for op in request.ops:
+        if large and op.is_users:
+            raise BadInput("--large is for the built-in operations; give your own a larger shape")
         for shape in request.shapes or (op.example_shape,):
-            require_within(limit, request.case(op, shape), "checking here")
+            request.require_within(
+                _limit(request, op), op, request.case(op, shape), "checking here"
+            )
 
     report = CheckReport()
     for op in request.ops:
@@ -62,6 +79,14 @@ def check(
         report.agreement += _run_cases(request, op, examinations, thorough)
         report.results += [each.conclude(large, sanitize) for each in examinations]
     return report
+
+
+def _limit(request: Request, op: Operation) -> int:
+    if not op.is_users:
+        return MAX_SIMULATED if request.target.is_simulated else MAX_CHECKED
+    if request.target.is_simulated:
+        return MAX_TRACED
+    return MAX_TIMED if TORCH.implements(op) else MAX_CHECKED
 
 
 def cases_for(request: Request, op: Operation, dtype: DType, thorough: bool = True) -> list[Case]:
@@ -97,5 +122,5 @@ def _run_cases(
             runs = {each: each.run(case, dtype) for each in examinations}
             for (first, second), agreement in pairs.items():
                 if (one := runs[first]) and (other := runs[second]):
-                    agreement.record(one, other)
+                    agreement.record(request, one, other)
     return list(pairs.values())

@@ -14,10 +14,30 @@ import click
 from ..bindings.errors import LimitExceeded, Unavailable
 from .errors import BadInput, ExitCode
 from .listings import STAGES
-from .options import Number, output_options, prepare, request_options, verbose_option
+from .options import (
+    Number,
+    output_options,
+    prepare,
+    request_options,
+    running_options,
+    verbose_option,
+)
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
+
+
+def _only_one(context: click.Context, parameter: click.Parameter, words: Sequence[str]) -> object:
+    from .parsing import split_settings
+
+    if len(split_settings(words)[0]) != 1:
+        raise click.UsageError(f"{context.info_name} takes one operation or file")
+    return words
+
+
+_one_operation = click.argument(
+    "ops", nargs=-1, required=True, metavar="OP|FILE [NAME=VALUE]...", callback=_only_one
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -33,7 +53,7 @@ def cli() -> None:
 
 
 @cli.command()
-@click.argument("ops", nargs=-1, metavar="[OP]...")
+@click.argument("ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...")
 @request_options
 def compare(**options: Any) -> ExitCode:
     """Check, map and time an operation; with none, summarise all.
@@ -49,7 +69,7 @@ def compare(**options: Any) -> ExitCode:
 
 
 @cli.command()
-@click.argument("ops", nargs=-1, metavar="[OP]...")
+@click.argument("ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...")
 @click.option("--large", is_flag=True, help="Add a case of over 2^31 elements. Needs a GPU.")
 @click.option("--sanitize", is_flag=True, help="Also run compute-sanitizer. Needs a GPU.")
 @request_options
@@ -68,8 +88,31 @@ def check(large: bool, sanitize: bool, **options: Any) -> ExitCode:
     return run_check(request, output, large, sanitize)
 
 
+@cli.command()
+@click.argument("file")
+@click.argument("settings", nargs=-1, metavar="[NAME=VALUE]...")
+@running_options
+def run(file: str, settings: Sequence[str], **options: Any) -> ExitCode:
+    """Call a file's `run`, and find the faults that it misses.
+
+    The exit code is 0 only if it returns True, with no illegal access and no race.
+
+    \b
+    Example:
+      abreast run examples/exercises/fma.py n=1500 a=2.0 b=-1.0
+    """
+    from .parsing import split_settings
+
+    for word in split_settings(settings)[0]:
+        raise BadInput(f"malformed argument {word!r}: write it as NAME=VALUE, as in n=1500")
+    request, output = prepare([file, *settings], **options, takes_scripts=True)
+    from .commands import run_exercise
+
+    return run_exercise(request, output)
+
+
 @cli.command("map")
-@click.argument("op")
+@_one_operation
 @click.option("--element", metavar="INDEX", help="Who loads and stores this one: 256, or 2,17.")
 @click.option("--block", type=click.IntRange(0), metavar="B", help="All that this block touches.")
 @click.option("--thread", type=click.IntRange(0), metavar="T", help="Only this thread of --block.")
@@ -78,7 +121,6 @@ def check(large: bool, sanitize: bool, **options: Any) -> ExitCode:
 @click.option("--grid", is_flag=True, help="Draw every element's owner, for a small shape.")
 @request_options
 def map_command(
-    op: str,
     element: str | None,
     block: int | None,
     thread: int | None,
@@ -98,7 +140,7 @@ def map_command(
     from .parsing import parse_element
 
     index = None if element is None else parse_element(element)
-    request, output = prepare([op], **options)
+    request, output = prepare(**options, takes_scripts=True)
     from .commands import run_map
     from .mapping import Focus
 
@@ -106,7 +148,7 @@ def map_command(
 
 
 @cli.command()
-@click.argument("op")
+@_one_operation
 @click.option("--stage", type=click.Choice(STAGES, case_sensitive=False), help="Print this one.")
 @click.option("--raw", is_flag=True, help="Keep debug information and comments.")
 @click.option("--line", metavar="[FILE:]N", help="The PTX and SASS of one source line.")
@@ -118,7 +160,7 @@ def map_command(
     help="Write every stage into this folder.",
 )
 @request_options
-def ir(op: str, **options: Any) -> ExitCode:
+def ir(**options: Any) -> ExitCode:
     """Show what the compilers made of a kernel.
 
     \b
@@ -128,14 +170,14 @@ def ir(op: str, **options: Any) -> ExitCode:
     chosen = {
         name: options.pop(name) for name in ("stage", "raw", "line", "interleave", "diff", "dump")
     }
-    request, output = prepare([op], **options)
+    request, output = prepare(**options, takes_scripts=True)
     from .ir_command import IrView, run_ir
 
     return run_ir(request, output, IrView(**chosen))
 
 
 @cli.command()
-@click.argument("ops", nargs=-1, metavar="[OP]...")
+@click.argument("ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...")
 @click.option(
     "--suite",
     type=click.Choice(["standard"]),
@@ -221,13 +263,14 @@ def diff(
 
 
 @cli.command()
-@click.argument("op")
+@click.argument("op", required=False)
+@click.option("--op", "own", metavar="NAME", help="Declare an operation of your own instead.")
 @click.option(
     "--backend", type=click.Choice(["triton", "cuda"]), default="triton", help="Default: triton."
 )
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: OP_BACKEND.py.")
 @verbose_option
-def new(op: str, backend: str, output: Path | None) -> ExitCode:
+def new(op: str | None, own: str | None, backend: str, output: Path | None) -> ExitCode:
     """Write a starter for your own kernel. Overwrites nothing.
 
     \b
@@ -235,8 +278,15 @@ def new(op: str, backend: str, output: Path | None) -> ExitCode:
       abreast new softmax --backend cuda
     """
     from .parsing import parse_operation
-    from .starters import write_starter
+    from .starters import write_operation, write_starter
 
+    if own is not None and op is None:
+        path = write_operation(own, output)
+        click.echo(f"Wrote {path}. Fill in its reference, write a function {own} in mine.py, then:")
+        click.echo(f"  abreast compare {shlex.quote(str(path))} -i mine.py")
+        return ExitCode.PASSED
+    if op is None or own is not None:
+        raise BadInput("name either a built-in operation, or with --op a new one")
     operation = parse_operation(op)
     written = write_starter(operation, backend, output)
     click.echo(f"Wrote {' and '.join(map(str, written))}. Fill in the kernel, then:")

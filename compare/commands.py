@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ..bindings.errors import Unavailable
+from ..reference.forms import VECTORS
 from .bench import BenchOptions, bench
 from .bench_result import BenchReport
 from .catalogue import catalogue
@@ -28,10 +29,13 @@ from .printers import mapping as map_printer
 from .printers import overview as overview_printer
 from .printers import plot as plot_printer
 from .printers import reduction as reduction_printer
+from .printers import script as script_printer
 from .printers.layout import Section
 from .request import Request
 from .session import presentation, running
 from .target import choose_target
+from .user.operation import UserOperation
+from .user.scripts import run_script
 
 
 def run_compare(request: Request, output: Output) -> ExitCode:
@@ -56,6 +60,17 @@ def run_check(request: Request, output: Output, large: bool, sanitize: bool) -> 
         report = check(watched, large=large, sanitize=sanitize)
     views = partial(check_printer.sections, report), partial(check_printer.records, report)
     output.deliver(presentation("check", request, report, *views))
+    return ExitCode.of(result.status for result in report.results)
+
+
+def run_exercise(request: Request, output: Output) -> ExitCode:
+    (op,) = request.ops
+    if not isinstance(op, UserOperation) or op.definition.path.suffix != ".py" or not op.is_script:
+        raise BadInput(f"{op.words[0]} is no file with a `run` function: use `abreast check`")
+    with running(request) as watched:
+        report = run_script(watched, dict(op.definition.settings))
+    views = partial(script_printer.sections, report), partial(script_printer.records, report)
+    output.deliver(presentation("run", request, report, *views))
     return ExitCode.of(result.status for result in report.results)
 
 
@@ -85,7 +100,7 @@ def _check_map_options(request: Request, focus: Focus, grid: bool) -> None:
     (op,) = request.ops
     if focus.thread is not None and focus.block is None:
         raise BadInput("--thread is a thread of one block: add --block")
-    if focus.reduction and not op.form.item:
+    if focus.reduction and op.form is VECTORS:
         raise BadInput(f"{op.name} reduces nothing: leave out --reduction")
     if focus.reduction and (focus.element or focus.thread is not None):
         raise BadInput("--reduction follows a whole block: choose it with --block alone")

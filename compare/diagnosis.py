@@ -106,7 +106,7 @@ def _row_stride(runs: list[Run]) -> Cause:
 
 def _explain_observed(group: list[Run], everything: Sequence[Run]) -> Cause:
     fault = group[0].fault
-    ran_dense = any(not run.has_gaps and run.outcome.output is not None for run in everything)
+    ran_dense = any(not run.has_gaps and run.outcome.outputs is not None for run in everything)
     can_be_stride = fault.kind in ("out-of-bounds", "unwritten-output")
     if can_be_stride and ran_dense and all(run.has_gaps for run in group):
         return _row_stride(group)

@@ -9,7 +9,7 @@ from typing import Literal
 
 import torch
 
-from ..bindings import cuda_runners, extension, nvrtc
+from ..bindings import cupy_arrays, extension, nvrtc
 from ..bindings.errors import Unavailable
 from ..bindings.files import cache_dir
 from ..bindings.toolkit import find_toolkit
@@ -102,7 +102,7 @@ def _extension(target: Target) -> str:
 
 
 def _cupy(target: Target) -> str:
-    version = cuda_runners.import_cupy().__version__
+    version = cupy_arrays.import_cupy().__version__
     return f"{version}" if target.is_simulated else f"{version}; {_run_add('cupy', target)}"
 
 

@@ -8,6 +8,10 @@ class BadInput(ValueError):
     """The user asked for something malformed. The message is one line and names the fix."""
 
 
+class Unsuitable(BadInput):
+    """A user's operation cannot make the inputs of a case, or their right result."""
+
+
 class ExitCode(IntEnum):
     PASSED = 0
     FAILED = 1

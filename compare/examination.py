@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from ..reference.cases import Case, format_shape
 from ..reference.dtypes import DType
+from ..reference.forms import FREE
 from ..reference.operation import Operation
 from . import gpu_probes, reproduce, sanitizer
 from .attempt import SIMULATED_TOO, Outcome, attempt
 from .diagnosis import Run, diagnose
+from .errors import Unsuitable
 from .exceptions import NO_ROOM, is_out_of_memory
 from .findings import Fault, Status, Verdict
 from .implementations import Implementation
@@ -51,23 +53,17 @@ class Examination:
     def run(self, case: Case, dtype: DType) -> Run | None:
         """None if the case is not for this implementation."""
         request, width = self.request, case.shape[self.op.form.length_axis]
-        beyond_contract = len(case.shape) != len(self.op.form.axes) and not request.sets_layout
+        is_usual = request.sets_layout or self.op.is_users
+        beyond_contract = not is_usual and len(case.shape) != len(self.op.form.axes)
         if dtype not in self.dtypes or (self.implementation.is_users and beyond_contract):
             return None
         if self.hangs >= _MOST_HANGS or width >= self.too_wide or self._is_moot(case, dtype):
             return None
-        job = Job(
-            self.implementation,
-            self.op,
-            case,
-            dtype,
-            request.target,
-            request.seed,
-            request.sets_layout,
-        )
+        job = request.job(self.implementation, self.op, case, dtype)
+        job = replace(job, chosen_by_user=request.sets_layout)
         outcome = self._call(attempt, job)
         if outcome.inapplicable and not request.optional:
-            self._note(Verdict(warnings=[f"{outcome.reason}, so the cases with one were left out"]))
+            self._note(Verdict(warnings=[outcome.reason] if outcome.reason else []))
             return None
         if outcome.skipped and not outcome.faults and not request.sets_layout:
             if self.result.status == "todo":  # it refuses every row, not the wide ones
@@ -99,8 +95,10 @@ class Examination:
         ]
         plain = [job for job in right if job.case.is_random]
         if plain and not request.target.is_simulated:
-            request.progress(f"checking the stream of {result.impl} {result.op}")
-            self._record(plain[0], self._call(gpu_probes.probe_stream, plain[0]))
+            # KernelBench and GPU MODE promise the default stream.
+            if not self.op.is_users or self.op.form is not FREE:
+                request.progress(f"checking the stream of {result.impl} {result.op}")
+                self._record(plain[0], self._call(gpu_probes.probe_stream, plain[0]))
             if large:
                 self._run_large(min(plain, key=lambda job: job.dtype.itemsize))
             if sanitize:
@@ -133,6 +131,10 @@ class Examination:
             return self.request.run([self.implementation], function, job)
         except WorkerLost as lost:
             return Outcome.of(lost.verdict)
+        except Unsuitable as error:
+            if job.chosen_by_user or job.case == self.op.cases[0]:
+                raise
+            return Outcome(inapplicable=True, reason=f"some shapes were left out: {error}")
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -142,9 +144,7 @@ class Examination:
 
     def _record(self, job: Job, outcome: Outcome) -> None:
         # Only the fact that there was an output is kept, since the outputs would add up.
-        kept = replace(
-            outcome, output=None if outcome.output is None else outcome.output.ravel()[:0].copy()
-        )
+        kept = replace(outcome, outputs=None if outcome.outputs is None else [])
         self.runs.append(Run(job, kept))
         self.result.cases += 1
         self.result.passed += outcome.status == "pass"

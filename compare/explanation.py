@@ -7,9 +7,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..reference import OPERATIONS
-from ..reference.cases import Case
-from ..reference.dtypes import DTYPES
 from ..reference.fills import Shape
 from .mapping import IndexMap
 from .traffic import LineTraffic
@@ -44,14 +41,14 @@ class _Measure:
 class _Profile:
     def __init__(self, index_map: IndexMap, multiprocessors: int) -> None:
         self.map, self.multiprocessors = index_map, multiprocessors
-        op, dtype = OPERATIONS[index_map.op], DTYPES[index_map.dtype]
-        self.itemsize = dtype.itemsize
+        self.tensors = {tensor.name: tensor for tensor in index_map.tensors}
         self.lines = [line for line in index_map.memory if line.space == "global"]
         self.bytes = sum(line.used_bytes for line in self.lines) or 1
         # What had to move, of the part that was traced: the inputs once, and their share of output.
-        case = Case(index_map.shape, optional=index_map.optional)
-        traced = sum(index_map.bytes_touched.values()) / max(op.bytes_read(case, dtype), 1)
-        self.needed = traced * op.bytes_moved(case, dtype) or 1
+        read = sum(tensor.bytes for tensor in index_map.tensors if tensor.kind == "load")
+        traced = sum(index_map.bytes_touched.values()) / max(read, 1)
+        self.needed = traced * sum(tensor.bytes for tensor in index_map.tensors) or 1
+        self.elements = max((math.prod(tensor.shape) for tensor in index_map.tensors), default=1)
         self.traced_threads = [
             len(launch.sampled_blocks or range(math.prod(launch.grid))) * math.prod(launch.block)
             for launch in index_map.launches
@@ -65,8 +62,12 @@ def describe_times(times: float) -> str:
 
 def _rereading(profile: _Profile) -> _Measure:
     """Not of small inputs, such as weights, which are meant to come from the caches."""
-    small = OPERATIONS[profile.map.op].axes
-    reads = [item for item in profile.map.times_read().items() if item[0] not in small]
+    rank = max((len(tensor.shape) for tensor in profile.tensors.values()), default=0)
+    reads = [
+        (name, times)
+        for name, times in profile.map.times_read().items()
+        if len(profile.tensors[name].shape) == rank
+    ]
     name, times = max(reads, key=lambda item: item[1], default=("x", 1))
     sources = dict.fromkeys(line.source for line in profile.map.loads_of(name) if line.source)
     said = describe_times(times)
@@ -80,7 +81,8 @@ def _split_vector(profile: _Profile, line: LineTraffic) -> float:
     """
     key = line.launch, line.kind, line.tensor
     use = next(use for use in profile.map.uses if (use.launch, use.kind, use.tensor) == key)
-    run_bytes = use.adjacent * profile.itemsize
+    tensor = profile.tensors.get(line.tensor)
+    run_bytes = use.adjacent * (tensor.itemsize if tensor else line.bytes_per_lane)
     return max(run_bytes / line.bytes_per_lane, 1) if run_bytes <= 16 else 1
 
 
@@ -105,9 +107,9 @@ def _width(profile: _Profile) -> _Measure:
     if not loads:
         return _Measure(1, "", "none")
     main = max(loads, key=lambda line: line.used_bytes)
-    size = main.bytes_per_lane
-    weight = (16 / size * _split_vector(profile, main)) ** 0.2
-    return _Measure(weight, f"has {size}-byte loads", f"{size}-byte", main.source)
+    size, split = main.bytes_per_lane, _split_vector(profile, main)
+    says = f"has {size}-byte loads" + f" ({split:.0f} where one would do)" * (split >= 1.5)
+    return _Measure((16 / size * split) ** 0.2, says, f"{size}-byte", main.source)
 
 
 def _local_memory(profile: _Profile) -> _Measure:
@@ -138,7 +140,7 @@ def _bank_conflicts(profile: _Profile) -> _Measure:
 def _parallelism(profile: _Profile) -> _Measure:
     """Only where there is enough to keep a GPU busy for some microseconds."""
     blocks = max(math.prod(launch.grid) for launch in profile.map.launches)
-    useful = min(profile.multiprocessors, math.prod(profile.map.shape) / 2**15)
+    useful = min(profile.multiprocessors, profile.elements / 2**15)
     says = f"gives work to only {blocks} of {profile.multiprocessors} multiprocessors"
     return _Measure(
         max(useful / blocks, 1),

@@ -60,7 +60,7 @@ class Verdict:
     stopped: Status | None = None  # why the call could not be judged at all
     reason: str | None = None
     skipped: bool = False  # the row is too wide for this kernel or for the simulator: `reason`
-    inapplicable: bool = False  # it does not take one of the case's optional tensors
+    inapplicable: bool = False  # it need not take this case; any `reason` is worth a warning
 
     @property
     def status(self) -> Status:

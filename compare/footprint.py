@@ -1,13 +1,15 @@
 """A launch's geometry, and what it takes of a multiprocessor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import simulator
 from ..bindings import machine_code
 from ..bindings.architectures import Architecture
 from ..bindings.errors import Unavailable
 from ..bindings.launch import Launch
+
+UNKNOWN = (0, 0, 0)  # a grid or block that host C++ chooses
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,24 @@ class Footprint:
 
     @staticmethod
     def of(launch: Launch, arch: Architecture) -> "Footprint":
-        def declared(space: str) -> int:
-            return sum(each.size for each in launch.kernel.used_variables if each.space == space)
+        alone = Footprint.unlaunched(launch.name, launch.kernel, launch.artifacts().cubin)
+        shared = alone.shared_bytes + launch.shared_bytes
+        occupancy = None
+        if alone.registers is not None:
+            occupancy = arch.occupancy(math.prod(launch.block), alone.registers, shared)
+        return replace(
+            alone, grid=launch.grid, block=launch.block, shared_bytes=shared, occupancy=occupancy
+        )
 
-        shared, local = launch.shared_bytes + declared("shared"), declared("local")
-        known = launch.name, launch.grid, launch.block, shared, local
+    @staticmethod
+    def unlaunched(name: str, kernel: simulator.Kernel, cubin: bytes) -> "Footprint":
+        def declared(space: str) -> int:
+            return sum(each.size for each in kernel.used_variables if each.space == space)
+
+        local = declared("local")
+        known = name, UNKNOWN, UNKNOWN, declared("shared"), local
         try:
-            used = machine_code.resources(launch.artifacts().cubin, launch.kernel.name)
+            used = machine_code.resources(cubin, kernel.name)
         except Unavailable:
             return Footprint(*known)
-        occupancy = arch.occupancy(math.prod(launch.block), used.registers, shared)
-        return Footprint(*known, used.registers, max(used.stack_bytes - local, 0), occupancy)
+        return Footprint(*known, used.registers, max(used.stack_bytes - local, 0))

@@ -16,7 +16,7 @@ from .findings import Fault
 from .inputs import tensors_of
 from .job import Job
 from .judge import judge
-from .trial import run_trial
+from .trial import outputs_in, run_trial
 
 _DELAY_CYCLES = 400_000_000  # a fifth of a second: far longer than Python needs to launch
 _PERIOD = 1021  # a prime, so that an index that wraps round lands on another value
@@ -25,6 +25,7 @@ _PERIOD = 1021  # a prime, so that an index that wraps round lands on another va
 def probe_stream(job: Job) -> Outcome:
     """Calls it on a stream whose inputs arrive late. Work on any other stream does not wait."""
     ready, late = job.place(), job.allocate()
+    arguments = job.arguments(tensors_of(late))
     try:
         with job.target.running():
             # Placing gapped rows goes through a temporary, whose memory `late` may now have. The
@@ -35,19 +36,19 @@ def probe_stream(job: Job) -> Outcome:
                 # The first round only fills the allocator, whose cudaMalloc would synchronise.
                 for delay in (0, _DELAY_CYCLES):
                     for placed in late:
-                        placed.storage.fill_(math.nan)
+                        placed.storage.fill_(math.nan if placed.storage.is_floating_point() else 0)
                     torch.cuda.synchronize()
                     torch.cuda._sleep(delay)  # type: ignore[no-untyped-call]
                     for placed, source in zip(late, ready, strict=True):
                         placed.tensor.copy_(source.tensor)
                     with GuardedAllocations(synchronize=False):
-                        output = function(*job.op.arguments(tensors_of(late)))
-                    seen = to_numpy(output.clone())
-                    del output
+                        outputs = outputs_in(function(*arguments))
+                    seen = [to_numpy(output.clone()) for output in outputs]
+                    del outputs
                     torch.cuda.synchronize()
     except (Exception, SystemExit) as error:
         return Outcome.of(interpret(error))
-    if judge(seen, job.expectation(seen))[1]:
+    if any(faults for _, faults in map(judge, seen, job.expectations(seen))):
         message = "right on the default stream, but on another it runs before its inputs are ready"
         return Outcome([Fault("wrong-stream", message)])
     return Outcome()
@@ -72,13 +73,13 @@ def probe_large(job: Job) -> Outcome:
         tensor.view(-1, array.size).copy_(to_torch(array).view(1, -1).to(device))
     trial = run_trial(job, inputs)
     outcome = Outcome.of(trial)
-    if trial.output is None:
+    if trial.outputs is None:
         return outcome
     exact, bound = (
         torch.from_numpy(array).view(1, -1).to(device)
         for array in (expected.values, expected.bound)
     )
-    periods, step = trial.output.reshape(repeats, -1), max(2**26 // exact.numel(), 1)
+    periods, step = trial.outputs[0].reshape(repeats, -1), max(2**26 // exact.numel(), 1)
     for first in range(0, repeats, step):
         values = periods[first : first + step].double()
         wrong = ~((values - exact).abs() <= bound)

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
-
-import torch
+from typing import Any, ClassVar
 
 from ..bindings import backends, cuda_runners, dispatch, triton_driver
-from ..reference.dtypes import DTYPES, FLOAT32, DType
+from ..reference.cases import Case
+from ..reference.dtypes import FLOAT32, DType
 from ..reference.operation import Operation
 from .errors import BadInput
 from .target import Target
 
-Function = Callable[..., torch.Tensor]  # takes an operation's arguments
+Function = Callable[..., Any]  # takes an operation's arguments, and gives a tensor or several
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,32 @@ class Implementation:
 
     is_users: ClassVar[bool] = False  # then it gets 1-D and 2-D only, and may refuse wide rows
     needs_worker: ClassVar[bool] = False
-    can_be_simulated: ClassVar[bool] = True
     can_be_guarded: ClassVar[bool] = True  # whether its allocations can be watched
     draws_as_the_reference: ClassVar[bool] = False  # else its random numbers are its own
 
+    @property
+    def has_host_code(self) -> bool:
+        """C++ of the user's, which takes a minute to build."""
+        return False
+
+    @property
+    def can_be_simulated(self) -> bool:
+        return not self.has_host_code
+
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
         """The ones that it claims to handle."""
-        return tuple(DTYPES.values())
+        return op.dtypes
+
+    def usual_dtypes(self, op: Operation, target: Target) -> tuple[DType, ...] | None:
+        """Set if the others should be tried only when they are asked for."""
+        return None
+
+    def warnings(self, op: Operation, target: Target) -> list[str]:
+        """From loading it."""
+        return []
+
+    def takes(self, op: Operation, case: Case, target: Target) -> bool:
+        return True
 
     def bind(self, op: Operation, target: Target) -> Function:
         """The function to call. Raises Unavailable if it cannot run on this target."""
@@ -72,6 +90,8 @@ class BuiltIn(Implementation):
         return backends.find_version(op, self.backend) is not None
 
     def validate(self, op: Operation) -> None:
+        if op.is_users:
+            raise BadInput(f"{self.label} has no {op.name}: name a file of your own with -i")
         try:
             backends.check_backend(op, self.backend)
             backends.check_parameters(op, self.backend, self.parameters)

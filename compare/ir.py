@@ -3,21 +3,27 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
-from ..bindings import machine_code
-from ..bindings.artifacts import Artifacts
-from ..bindings.errors import Unavailable
-from ..bindings.launch import Launch
+from ..bindings import device_code, machine_code, nvrtc
+from ..bindings.artifacts import Artifacts, of_cuda
+from ..bindings.errors import CompileError, Unavailable
+from ..bindings.plan import C_TYPES
 from ..reference.fills import Shape
-from ..simulator import SourceLine
+from ..simulator import Kernel, SourceLine
 from ..simulator.program import Instruction
 from . import listings
 from .case_result import CaseResult
 from .digest import Digest, layouts
+from .exceptions import describe
+from .findings import Verdict
 from .footprint import Footprint
 from .job import Job
 from .observation import observe
-from .request import MAX_OBSERVED, Request, require_within
+from .request import MAX_OBSERVED, Request
+from .user import scripts
+from .user.implementations import CudaFile
+from .user.operation import is_script
 
 
 @dataclass
@@ -67,55 +73,78 @@ class IrReport:
 
 def compile_all(request: Request, raw: bool = False) -> IrReport:
     jobs = [
-        Job(implementation, op, request.case(op, shape), dtype, request.target, request.seed)
+        request.job(implementation, op, request.case(op, shape), dtype)
         for op in request.ops
         for implementation in request.implementations
         for shape in request.shapes or (op.example_shape,)
         for dtype in request.with_one_dtype(op).dtypes
     ]
     for job in jobs:
-        require_within(MAX_OBSERVED, job.case, "compiling")
+        request.require_within(MAX_OBSERVED, job.op, job.case, "compiling")
     compilations = []
     for job in jobs:
         request.progress(f"compiling {job.implementation.label} {job.op.name}")
-        compilations.append(Compilation.obtain(request, job, partial(_compile, raw)))
+        if isinstance(job.implementation, CudaFile):
+            compilations.append(_compile_file(raw, job, job.implementation.path))
+        else:
+            compilations.append(Compilation.obtain(request, job, partial(_compile, raw)))
     return IrReport(compilations)
 
 
 def _compile(raw: bool, job: Job) -> Compilation:
     trial, _ = observe(job, sample=lambda launch: ())
+    if is_script(job.op) and (tensors := scripts.tensors_in(trial.launches)[0].values()):
+        job = scripts.with_inputs(job, tensors)
     result = Compilation.of(job, trial)
     if trial.autotuning.available > 1:
         result.warnings.append(f"this is the autotuner's first choice: {trial.autotuning.chosen}")
     # A wrapper may launch one kernel many times.
     for launch in {traced.launch.kernel: traced.launch for traced in trial.launches}.values():
-        result.kernels.append(_describe(launch, job, raw, result))
+        parts = launch.kernel, launch.artifacts(), Footprint.of(launch, job.target.arch)
+        result.kernels.append(_describe(*parts, raw, result))
     return result
 
 
-def _describe(launch: Launch, job: Job, raw: bool, result: Compilation) -> CompiledKernel:
-    artifacts = launch.artifacts()
+def _compile_file(raw: bool, job: Job, path: Path) -> Compilation:
+    """Its host code cannot run, so every kernel in it is shown, whichever the shape would pick."""
+    result, source = Compilation.of(job, Verdict()), device_code.device_source(path)
+    result.shape, errors = (), []
+    for name in device_code.kernel_names(path, C_TYPES.get(job.dtype, "float")):
+        try:
+            compiled = nvrtc.compile_kernel(source, name, job.target.arch)
+        except CompileError as error:
+            errors.append(describe(error))
+            continue
+        parts = compiled.kernel, of_cuda(nvrtc.Source.read(path), name, compiled)
+        footprint = Footprint.unlaunched(name, compiled.kernel, compiled.cubin)
+        result.kernels.append(_describe(*parts, footprint, raw, result))
+    if errors or not result.kernels:
+        result.status = "error"
+        result.reason = errors[0] if errors else f"{path.name} defines no __global__ function"
+    return result
+
+
+def _describe(
+    kernel: Kernel, artifacts: Artifacts, footprint: Footprint, raw: bool, result: Compilation
+) -> CompiledKernel:
     stages = dict(artifacts.stages)
     try:
-        stages["sass"] = machine_code.with_true_lines(
-            stages["ptx"], artifacts.cubin, launch.kernel.name
-        )
+        stages["sass"] = machine_code.with_true_lines(stages["ptx"], artifacts.cubin, kernel.name)
     except Unavailable as missing:
         result.warnings.append(f"there is no SASS, because {missing}")
     sass = machine_code.instructions(stages.get("sass", ""))
-    footprint = Footprint.of(launch, job.target.arch)
     return CompiledKernel(
-        *(result.op, result.impl, result.shape, result.dtype, launch.name, artifacts.language),
+        *(result.op, result.impl, result.shape, result.dtype, footprint.kernel, artifacts.language),
         registers=footprint.registers,
         footprint=footprint,
         specialisation=artifacts.specialisation,
-        digest=Digest.of(launch.kernel),
+        digest=Digest.of(kernel),
         sass_instructions=len(sass) or None,
         layouts=layouts(stages.get("ttgir", "")),
         stages=stages
         if raw
         else {name: listings.clean(name, text) for name, text in stages.items()},
-        lines=_by_line(artifacts, launch.kernel.instructions, sass),
+        lines=_by_line(artifacts, kernel.instructions, sass),
     )
 
 

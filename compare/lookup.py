@@ -1,6 +1,7 @@
 """From what `-i` says to the implementation that it means."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from ..bindings.backends import BACKENDS
 from ..reference import OPERATIONS
@@ -10,12 +11,14 @@ from .errors import BadInput
 from .implementations import BuiltIn, Implementation
 from .parsing import names_a_file, parse_implementation, unknown
 from .peers import PEERS
-from .user_code import UserFile
+from .user import reading
+from .user.implementations import PythonFile, UserFile
+from .user.operation import UserOperation
 
 DESCRIPTIONS = {
     **{name: backend.description for name, backend in BACKENDS.items()},
     **{name: f"{peer.description}, as a peer; needs a GPU" for name, peer in PEERS.items()},
-    "FILE[:function]": "your own, in a Python file; see `abreast new`",
+    "FILE[:function]": "your own, in a .py or .cu file; see `abreast new`",
 }
 
 
@@ -44,3 +47,26 @@ def common_operations(
                 f"name the operation that {each.label} implements: {', '.join(OPERATIONS)}"
             )
     return tuple(op for op in ops if not any(map(op.form.objection, shapes))) or ops
+
+
+def operation_file_of(implementation: Implementation, ops: Sequence[str]) -> str | None:
+    """The file that defines its operation, if it has one of its own."""
+    if not isinstance(implementation, PythonFile) or implementation.function_name:
+        return None
+    names, beside = reading.defined_names(implementation.path), "reference.py"
+    if "run" in names and names.isdisjoint([*OPERATIONS, "solve", "ModelNew", "custom_kernel"]):
+        return implementation.label
+    if not ops and names >= {"Model", "ModelNew"}:
+        return implementation.label
+    if not ops and "custom_kernel" in names and implementation.path.with_name(beside).is_file():
+        return str(Path(implementation.label).with_name(beside))
+    return None
+
+
+def own_implementation(op: UserOperation) -> Implementation:
+    """When there is no -i: the one in the operation's file, or GPU MODE's beside it."""
+    label = op.definition.label
+    for text in (label, str(Path(label).with_name("submission.py"))):
+        if Path(text).is_file() and (op.is_script or UserFile.named(text).implements(op)):
+            return UserFile.named(text)
+    raise BadInput(f"name a file that implements {op.name}, as in {label} -i mine.py")

@@ -1,7 +1,7 @@
 """Which thread touches which element? Read from a simulated run of the real kernel."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from ..bindings.simulation import TracedLaunch
 from ..reference.cases import format_shape
 from ..reference.dtypes import Array
 from ..reference.fills import Shape
+from ..reference.forms import VECTORS
 from .case_result import CaseResult
 from .errors import BadInput
 from .footprint import Footprint
@@ -22,9 +23,11 @@ from .inputs import tensors_of
 from .job import Job
 from .observation import observe
 from .reduction import ReductionStep, retell
-from .request import MAX_OBSERVED, Request, require_within, storage_size
+from .request import MAX_OBSERVED, Request
 from .traffic import LineTraffic, by_line
-from .trial import run_trial
+from .trial import Trial, run_trial
+from .user import scripts
+from .user.operation import is_script
 
 _BLOCKS_AT_EACH_END = 4  # of a sample
 
@@ -95,8 +98,22 @@ class TensorUse:
     formula: str | None
 
 
+@dataclass(frozen=True)
+class MappedTensor:
+    kind: str  # "load" for an input, and "store" for a result
+    name: str
+    shape: Shape
+    itemsize: int
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+
 @dataclass
 class IndexMap(CaseResult):
+    tensors: list[MappedTensor] = field(default_factory=list)
+    has_rows: bool = False  # whether its tensors are best shown a row at a time
     launches: list[MappedLaunch] = field(default_factory=list)
     uses: list[TensorUse] = field(default_factory=list)
     memory: list[LineTraffic] = field(default_factory=list)
@@ -133,15 +150,14 @@ def map_indices(request: Request, focus: Focus = Focus()) -> MapReport:
         for shape in request.shapes or (op.example_shape,)
         for dtype in request.with_one_dtype(op).dtypes
     ]
-    for _, case, _ in cases:
-        require_within(MAX_OBSERVED, case, "mapping")
-        focus.flat_element(case.shape)
-    maps = []
+    for op, case, _ in cases:
+        request.require_within(MAX_OBSERVED, op, case, "mapping")
+    maps, simulated = [], replace(request, target=request.target.simulated)
     for case_of_op in cases:
         for implementation in request.implementations:
-            job = Job(implementation, *case_of_op, request.target.simulated, request.seed)
+            job = simulated.job(implementation, *case_of_op)
             request.progress(f"tracing {implementation.label} {job.op.name}")
-            maps.append(IndexMap.obtain(request, job, partial(_trace, focus)))
+            maps.append(IndexMap.obtain(simulated, job, partial(_trace, focus)))
     _check_focus(focus, [launch for each in maps for launch in each.launches])
     return MapReport(maps)
 
@@ -155,49 +171,88 @@ def _check_focus(focus: Focus, launches: list[MappedLaunch]) -> None:
             raise BadInput(f"there is no {noun} {number}: the last is {most - 1}")
 
 
-def _sample(focus: Focus, job: Job, launch: Launch) -> list[int]:
+def _sample(focus: Focus, launch: Launch) -> list[int]:
     count, ends = math.prod(launch.grid), range(_BLOCKS_AT_EACH_END)
     chosen = [*ends, *(count - 1 - end for end in ends), focus.block or 0]
-    if (element := focus.flat_element(job.case.shape)) is not None:
+    if focus.element is not None:
         # Its block is not known beforehand, but most kernels go in order, or backwards.
-        near = element * count // job.case.elements
+        shape = _largest(launch.arguments.values())
+        strides = (math.prod(shape[axis:]) for axis in range(len(shape), 0, -1))
+        element = sum(map(int.__mul__, reversed(focus.element), strides))
+        near = element * count // max(math.prod(shape), 1)
         chosen += [guess + step for guess in (near, count - 1 - near) for step in range(-2, 3)]
     return sorted({block for block in chosen if 0 <= block < count})
 
 
-def _trace(focus: Focus, job: Job) -> IndexMap:
+def _largest(values: Iterable[object]) -> Shape:
+    shapes = (tuple(value.shape) for value in values if isinstance(value, torch.Tensor))
+    return max(shapes, key=math.prod, default=(1,)) or (1,)
+
+
+def _run(focus: Focus, job: Job) -> tuple[Trial, dict[str, torch.Tensor], dict[str, torch.Tensor]]:
+    """The trial, its inputs and its outputs."""
     watched = (focus.block or 0) if focus.reduction else None
-    if storage_size(job.case) > focus.sample_above:
-        trial, inputs = observe(job, partial(_sample, focus, job), watched)
+    if is_script(job.op):
+
+        def sample(launch: Launch) -> list[int] | None:
+            is_large = math.prod(_largest(launch.arguments.values())) > focus.sample_above
+            return _sample(focus, launch) if is_large else None
+
+        trial, _ = observe(job, sample, watched)
+        return trial, *scripts.tensors_in(trial.launches)
+    if job.extent > focus.sample_above:
+        trial, inputs = observe(job, partial(_sample, focus), watched)
     else:
         placed = job.place()
-        trial, inputs = run_trial(job, placed, tracing=True, watched=watched), tensors_of(placed)
-    tensors = dict(zip(job.op.inputs, inputs, strict=False))
-    if trial.output is not None:
-        tensors["out"] = trial.output
+        trial = run_trial(job, placed, tracing=True, watched=watched)
+        inputs = dict(zip(job.operands(), tensors_of(placed), strict=True))
+    outputs = trial.outputs or []
+    return trial, inputs, dict(zip(job.output_names(len(outputs)), outputs, strict=True))
+
+
+def _trace(focus: Focus, job: Job) -> IndexMap:
+    trial, inputs, outputs = _run(focus, job)
+    # A result that is written into an input goes by that input's name.
+    given = {tensor.untyped_storage(): name for name, tensor in inputs.items()}
+    outputs = {given.get(t.untyped_storage(), name): t for name, t in outputs.items()}
+    tensors = outputs | inputs
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+    lead = _largest(tensors.values()) if job.op.is_users else job.case.shape
+    if is_script(job.op) and tensors:
+        job = scripts.with_inputs(job, tensors.values())
+    element = focus.flat_element(lead) if tensors else None
+    elements = {name: job.index_in(name, shapes, element) for name in shapes if element is not None}
 
     def name_of(buffer: simulator.Buffer) -> str:
         """A kernel may be given a view or a slice, so its buffers are known by their memory."""
         return next((n for n, t in tensors.items() if _holds(t, buffer.host_address)), "scratch")
 
     result = IndexMap.of(job, trial)
+    result.has_rows = len(lead) > 1 and job.op.form is not VECTORS
     result.reduction = [] if focus.reduction else None
     loaded: dict[str, list[Array]] = {}
     for number, traced in enumerate(trial.launches):
         footprint = Footprint.of(traced.launch, job.target.arch)
         accesses = list(_by_element(number, traced, tensors, name_of))
         for access in accesses:
-            if access.kind == "load" and access.tensor in job.op.inputs:
+            if access.kind == "load" and access.tensor in inputs:
                 loaded.setdefault(access.tensor, []).append(access.index)
         result.launches.append(MappedLaunch(**vars(footprint), sampled_blocks=traced.sampled))
         result.uses += _uses(accesses, traced.launch)
         result.memory += by_line(number, traced, name_of)
         result.instructions += traced.trace.instructions
-        result.accesses += _in_focus(accesses, focus, job)
+        result.accesses += _in_focus(accesses, focus, elements)
         if result.reduction is not None:
             result.reduction += retell(number, traced.trace.executed, name_of)
+    read = {name: t for name, t in inputs.items() if name in loaded or name not in outputs}
+    written = outputs if outputs or job.op.is_users else job.results()
+    result.tensors = [
+        MappedTensor(kind, name, tuple(tensor.shape), tensor.element_size())
+        for kind, group in (("load", read), ("store", written))
+        for name, tensor in group.items()
+    ]
     for name, indices in loaded.items():
-        result.bytes_touched[name] = len(distinct(np.concatenate(indices))) * job.dtype.itemsize
+        result.bytes_touched[name] = len(distinct(np.concatenate(indices))) * inputs[name].itemsize
     return result
 
 
@@ -230,14 +285,17 @@ def _uses(accesses: list[ElementAccesses], launch: Launch) -> Iterator[TensorUse
         yield TensorUse(*key, shares.adjacent, formula)
 
 
-def _in_focus(accesses: list[ElementAccesses], focus: Focus, job: Job) -> Iterator[ElementAccesses]:
-    element = focus.flat_element(job.case.shape)
+def _in_focus(
+    accesses: list[ElementAccesses], focus: Focus, elements: dict[str, int]
+) -> Iterator[ElementAccesses]:
     for access in accesses:
-        wanted = {"block": focus.block, "thread": focus.thread, "index": element}
-        if element is not None and access.tensor == "scratch":
+        if elements and access.tensor not in elements:
             continue
-        if element is not None and access.tensor in job.op.axes:
-            wanted["index"] = job.op.index_in(access.tensor, job.case.shape, element)
+        wanted = {
+            "block": focus.block,
+            "thread": focus.thread,
+            "index": elements.get(access.tensor),
+        }
         for name, value in wanted.items():
             access = access if value is None else access.where(getattr(access, name) == value)
         if len(access.index):

@@ -52,6 +52,31 @@ output_options = _options(
     verbose_option,
 )
 
+running_options = _options(
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**63 - 1),
+        default=0,
+        metavar="N",
+        help="For the random inputs.",
+    ),
+    click.option(
+        "--device",
+        default="auto",
+        metavar="auto|cuda[:N]|sim",
+        help="Default: a GPU if there is one, else the simulator.",
+    ),
+    click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
+    click.option(
+        "--timeout",
+        type=Number(0, 86400, min_open=True),
+        default=60,
+        metavar="SECONDS",
+        help="For one case of your own file, compilation included. Default: 60.",
+    ),
+    output_options,
+)
+
 request_options = _options(
     click.option(
         "-i",
@@ -94,68 +119,62 @@ request_options = _options(
         metavar="INPUT",
         help="Pass this optional input too, as in --with residual.",
     ),
-    click.option(
-        "--seed",
-        type=click.IntRange(0, 2**63 - 1),
-        default=0,
-        metavar="N",
-        help="For the random inputs.",
-    ),
-    click.option(
-        "--device",
-        default="auto",
-        metavar="auto|cuda[:N]|sim",
-        help="Default: a GPU if there is one, else the simulator.",
-    ),
-    click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
-    click.option(
-        "--timeout",
-        type=Number(0, 86400, min_open=True),
-        default=60,
-        metavar="SECONDS",
-        help="For one case of your own file, compilation included. Default: 60.",
-    ),
-    output_options,
+    running_options,
 )
 
 
 def prepare(
     ops: Sequence[str],
-    impls: tuple[str, ...],
-    plain: bool,
-    shapes: Sequence[str],
-    dtypes: Sequence[str],
     device: str,
     arch: str | None,
     format_name: str | None,
     output: Path | None,
     timeout: float,
+    impls: Sequence[str] = (),
+    plain: bool = False,
+    shapes: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    takes_scripts: bool = False,
     **layout: Any,
 ) -> tuple["Request", "Output"]:
-    from ..reference import OPERATIONS
-    from .parsing import names_a_file, parse_dtype, parse_operation, parse_shape
+    from .errors import BadInput
+    from .parsing import names_a_file, parse_dtype, parse_operation, parse_shape, split_settings
 
-    chosen_ops = tuple(dict.fromkeys(map(parse_operation, ops or OPERATIONS)))
+    names, settings = split_settings(ops)
+    files = list(filter(names_a_file, names))
+    chosen_ops = tuple(dict.fromkeys(parse_operation(n) for n in names if n not in files))
     chosen_shapes = tuple(dict.fromkeys(map(parse_shape, shapes)))
     chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
-    labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ())) or ("triton", "cuda")
+    labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ()))
+    if files and len(names) > 1:
+        raise BadInput(f"{files[0]} must be the only operation; an implementation needs -i")
 
     from .worker import Worker
 
     worker = Worker(timeout)
-    if any(map(names_a_file, labels)):
+    if files or any(map(names_a_file, labels)):
         click.get_current_context().call_on_close(worker.__exit__)
         worker.warm_up()
 
-    from .lookup import common_operations, find_implementation
+    from . import lookup
     from .output import Output
     from .request import Request
     from .target import choose_target
+    from .user.recognition import find_operation
 
-    implementations = tuple(map(find_implementation, dict.fromkeys(labels)))
-    if not ops:
-        chosen_ops = common_operations(implementations, chosen_shapes)
     target = choose_target(device, arch)
+    implementations = tuple(map(lookup.find_implementation, dict.fromkeys(labels)))
+    if not files and implementations and (takes_scripts or not names):
+        files = [*filter(None, [lookup.operation_file_of(implementations[0], names)])]
+    if files:
+        op = find_operation(files[0], settings, target, worker)
+        if op.is_script and not takes_scripts:
+            raise BadInput(op.without_reference)
+        chosen_ops, implementations = (op,), implementations or (lookup.own_implementation(op),)
+    elif settings:
+        raise BadInput(f"{settings[0][0]}= is for a file that defines an operation or a `run`")
+    implementations = implementations or tuple(map(lookup.find_implementation, ("triton", "cuda")))
+    chosen_ops = chosen_ops or lookup.common_operations(implementations, chosen_shapes)
     request = Request(
         chosen_ops,
         implementations,

@@ -8,7 +8,7 @@ from .bench_result import BenchReport
 from .check import CheckReport, check
 from .explanation import Difference, explain
 from .mapping import Focus, MapReport, map_indices
-from .request import MAX_OBSERVED, Request, storage_size
+from .request import MAX_OBSERVED, Request
 
 # Checking and tracing a larger input would take long and show nothing new.
 _QUICK_ELEMENTS = 2**18
@@ -35,7 +35,7 @@ def compare(request: Request) -> CompareReport:
 def _compare_one(request: Request, report: CompareReport) -> None:
     (op,) = request.ops
     request = request.with_one_dtype(op)
-    smaller = {shape: op.form.smaller(shape, _QUICK_ELEMENTS) for shape in request.shapes}
+    smaller = {shape: request.smaller(op, shape, _QUICK_ELEMENTS) for shape in request.shapes}
     quick = replace(request, shapes=tuple(dict.fromkeys(smaller.values())))
     simulated = request.target.is_simulated
     for shape, small in smaller.items():
@@ -67,7 +67,7 @@ def _explain(request: Request, report: CompareReport) -> None:
     (op,) = request.ops
     timed = [result for result in report.bench.results if result.op == op.name]
     for shape in request.shapes or dict.fromkeys(result.shape for result in timed):
-        if 0 in shape or storage_size(request.case(op, shape)) > MAX_OBSERVED:
+        if 0 in shape or request.extent(op, request.case(op, shape)) > MAX_OBSERVED:
             continue
         for dtype in request.dtypes:
             maps = [

@@ -1,8 +1,10 @@
 """Names and shapes as people type them. Nothing here imports torch, so mistakes fail at once."""
 
+import ast
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from ..reference import OPERATIONS
 from ..reference.dtypes import DTYPES, DType
@@ -16,6 +18,8 @@ _DTYPE_ALIASES = {
     "bf16": "bfloat16",
 }
 _MAX_DIMENSIONS = 8
+
+Settings = tuple[tuple[str, Any], ...]  # NAME=VALUE words; the values can be hashed
 
 
 def unknown(what: str, text: str, choices: Collection[str]) -> BadInput:
@@ -68,9 +72,39 @@ def parse_element(text: str) -> Shape:
     return tuple(map(int, parts))
 
 
-def names_a_file(implementation: str) -> bool:
+def names_a_file(text: str) -> bool:
     """No built-in has a dot or a slash in its name."""
-    return "." in implementation or "/" in implementation
+    return "." in text or "/" in text
+
+
+def split_settings(words: Sequence[str]) -> tuple[list[str], Settings]:
+    """The words that name operations, and those such as `n=1500`."""
+    names, settings = [], {}
+    for word in words:
+        name, is_setting, value = word.partition("=")
+        if is_setting and name.isidentifier() and not value.endswith((".py", ".cu")):
+            settings[name] = _parse_value(word, value)
+        else:
+            names.append(word)
+    return names, tuple(settings.items())
+
+
+def _parse_value(word: str, text: str) -> Any:
+    """A Python literal, a size such as `2**20`, `inf` or `nan`; anything else is a string."""
+    if re.fullmatch(r"[0-9]+(\*\*|\^)[0-9]+", text):
+        return parse_shape(text)[0]
+    if not text or re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", text):
+        raise BadInput(f"malformed setting {word!r}: write it as in n=1500, a=-0.5 or size=(4,33)")
+    try:
+        value = ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        value = float(text) if re.fullmatch("[+-]?(inf|nan)", text) else text
+    value = tuple(value) if isinstance(value, list) else value
+    try:
+        hash(value)
+    except TypeError:
+        raise BadInput(f"malformed setting {word!r}: give a number, a word or a tuple") from None
+    return value
 
 
 def parse_implementation(text: str) -> tuple[str, dict[str, int]]:

@@ -1,34 +1,37 @@
 """The libraries that a kernel has to beat. They run on a GPU only."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any, ClassVar
 
 import torch
 
-from ..bindings import backends, cuda_runners
+from ..bindings import backends, cupy_arrays
 from ..bindings.errors import Unavailable
-from ..bindings.tensors import REFERENCE_DTYPES, TORCH_DTYPES
-from ..reference.dtypes import DTYPES, FLOAT16, FLOAT32, DType
+from ..reference.dtypes import FLOAT16, FLOAT32, DType
 from ..reference.operation import Operation
 from .errors import BadInput
 from .implementations import Function, Implementation
 from .target import Target
+from .user.operation import UserOperation
 
 
 @dataclass(frozen=True)
 class Peer(Implementation):
     description: ClassVar[str]
-    can_be_simulated = False
     can_be_guarded = False
+
+    @property
+    def can_be_simulated(self) -> bool:
+        return False
 
     def bind(self, op: Operation, target: Target) -> Function:
         if target.is_simulated:
             library = self.label.partition(":")[0]
             raise Unavailable(f"{library}'s own kernels cannot run in the simulator")
+        if isinstance(op, UserOperation):
+            return self._of_users(op.definition.problem(target).reference(precise=False))
         function = self._function(op)
         if getattr(backends.op_bindings(op), "TORCH_NEEDS_ALIGNMENT", False):
             return lambda *tensors: function(
@@ -39,7 +42,19 @@ class Peer(Implementation):
     def _function(self, op: Operation) -> Function:
         raise NotImplementedError
 
+    def _of_users(self, reference: Function) -> Function:
+        return reference
+
+    def implements(self, op: Operation) -> bool:
+        return not isinstance(op, UserOperation) or op.description.speaks_torch
+
+    def validate(self, op: Operation) -> None:
+        if not self.implements(op):
+            raise BadInput(f"{self.label} needs a reference in torch, and {op.name}'s is in NumPy")
+
     def working_dtype(self, op: Operation, dtype: DType) -> DType:
+        if op.is_users:
+            return dtype if dtype.itemsize == 2 and not dtype.is_whole else FLOAT32
         rounds_twice = self.label in getattr(backends.op_bindings(op), "PEERS_THAT_ROUND_TWICE", ())
         return dtype if rounds_twice else FLOAT32
 
@@ -48,14 +63,13 @@ def _seeded(op: Operation, function: Function) -> Function:
     """torch's generator cannot be seeded during a capture; each replay then draws anew."""
     position = [*op.tensors, *op.scalars].index("seed")
 
-    def call(*arguments: Any) -> torch.Tensor:
+    def call(*arguments: Any) -> Any:
         if not torch.cuda.is_current_stream_capturing():
             torch.cuda.default_generators[arguments[0].get_device()].manual_seed(
                 arguments[position]
             )
-        return function(
-            *arguments[:position], 0, *arguments[position + 1 :]
-        )  # or it would recompile
+        # A new seed would make torch.compile compile again.
+        return function(*arguments[:position], 0, *arguments[position + 1 :])
 
     return call
 
@@ -74,11 +88,17 @@ class CompiledTorch(Peer):
     description = "torch.compile, for each shape afresh"
 
     def _function(self, op: Operation) -> Function:
-        def call(*arguments: Any) -> torch.Tensor:
+        def call(*arguments: Any) -> Any:
             x = arguments[op.lead]
             return _compiled(op, x.shape, x.stride(), x.dtype, len(arguments))(*arguments)
 
         return call
+
+    def _of_users(self, reference: Function) -> Function:
+        return _compiled_whole(reference)
+
+
+_compiled_whole = cache(partial(torch.compile, dynamic=False))
 
 
 @cache
@@ -97,7 +117,7 @@ class CupyLibrary(Peer):
         return FLOAT32, FLOAT16
 
     def implements(self, op: Operation) -> bool:
-        return hasattr(backends.op_bindings(op), "cupy_peer")
+        return not op.is_users and hasattr(backends.op_bindings(op), "cupy_peer")
 
     def validate(self, op: Operation) -> None:
         if not self.implements(op):
@@ -106,43 +126,18 @@ class CupyLibrary(Peer):
             )
 
     def _function(self, op: Operation) -> Function:
-        cupy, peer = cuda_runners.import_cupy(), backends.op_bindings(op).cupy_peer
-        return lambda *values: _call_cupy(cupy, peer, values)
+        cupy, peer = cupy_arrays.import_cupy(), backends.op_bindings(op).cupy_peer
+
+        def call(*values: Any) -> torch.Tensor:
+            with cupy_arrays.cupy_following_torch(values[0].get_device()):
+                arrays = (cupy_arrays.as_array(v) if torch.is_tensor(v) else v for v in values)
+                return cupy_arrays.as_tensor(cupy.ascontiguousarray(peer(*arrays)))
+
+        return call
 
     def working_dtype(self, op: Operation, dtype: DType) -> DType:
         """Each step of a formula is a kernel, which rounds its result."""
         return op.output_dtype(dtype)
-
-
-def _call_cupy(cupy: Any, function: Callable[..., Any], values: tuple[Any, ...]) -> torch.Tensor:
-    """CuPy works in torch's memory, which unlike its own can be allocated during a capture."""
-    device, allocated = values[0].device, {}
-
-    def pointer_to(tensor: torch.Tensor) -> Any:
-        memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor, device.index)
-        return cupy.cuda.MemoryPointer(memory, 0)
-
-    def allocate(size: int) -> Any:
-        tensor = torch.empty(size, dtype=torch.uint8, device=device)
-        allocated[tensor.data_ptr()] = tensor
-        return pointer_to(tensor)
-
-    def as_array(tensor: torch.Tensor) -> Any:
-        strides = [stride * tensor.element_size() for stride in tensor.stride()]
-        dtype = REFERENCE_DTYPES[tensor.dtype].numpy
-        return cupy.ndarray(tuple(tensor.shape), dtype, pointer_to(tensor), strides)
-
-    with (
-        cupy.cuda.Device(device.index),
-        cupy.cuda.Stream.from_external(torch.cuda.current_stream()),
-        cupy.cuda.using_allocator(allocate),
-    ):
-        arguments = [as_array(v) if isinstance(v, torch.Tensor) else v for v in values]
-        result = cupy.ascontiguousarray(function(*arguments))
-    dtype = TORCH_DTYPES[DTYPES[result.dtype.name]]
-    if math.prod(result.shape) == 0:
-        return torch.empty(result.shape, dtype=dtype, device=device)
-    return allocated[result.data.ptr][: result.nbytes].view(dtype).view(result.shape)
 
 
 TORCH = EagerTorch("torch")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..reference.cases import Case, format_shape
+from ..reference.forms import FREE
 from .attempt import Outcome
 from .diagnosis import Cause, Run
 from .job import Job
@@ -17,7 +18,8 @@ _TOO_SLOW_TO_REPEAT = ("timeout", "wrong-stream", "index-overflow")
 def shrink(cause: Cause, attempt: Callable[[Job], Outcome]) -> Run:
     """The smallest case that is found to fail in the same way as the cause's most telling one."""
     telling = cause.runs[0]
-    if cause.kind in _TOO_SLOW_TO_REPEAT or telling.job.chosen_by_user or _is_sanitizers(telling):
+    is_given = telling.job.chosen_by_user or telling.job.op.form is FREE
+    if cause.kind in _TOO_SLOW_TO_REPEAT or is_given or _is_sanitizers(telling):
         return telling
     for case in _smaller(telling.job):
         job = replace(telling.job, case=case)
@@ -49,17 +51,17 @@ def _smaller(job: Job) -> Iterator[Case]:
 
 def command(run: Run) -> str:
     job, case = run.job, run.job.case
-    words = ["abreast", "check", job.op.name, "-i", job.implementation.label]
+    words = ["abreast", "check", *job.op.words, "-i", job.implementation.label]
     if _is_sanitizers(run):
         words.append("--sanitize")
-    elif case.elements > 2**31:
+    elif case.elements > 2**31 and not job.op.is_users:
         words.append("--large")
-    elif len(set(case.offsets)) == 1:  # --offset moves every input alike; the whole suite does more
+    elif len(set(case.offsets)) == 1 and len(job.op.cases) > 1:  # --offset moves all inputs alike
         words += ["--shape", format_shape(case.shape)]
         words += ["--row-stride", str(case.row_stride)] if case.row_stride else []
         words += ["--offset", str(case.offsets[0])] if case.offsets[0] else []
     words += [word for name in case.optional for word in ("--with", name)]
-    words += ["--dtype", job.dtype.name]
+    words += ["--dtype", job.dtype.name] if len(job.op.dtypes) > 1 else []
     words += ["--seed", str(job.seed)] if job.seed else []
     if job.target.is_simulated:
         words += ["--device", "sim"]

@@ -1,6 +1,5 @@
 """What a command was asked to do."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -8,14 +7,20 @@ from typing import TypeVar
 from ..bindings.errors import LimitExceeded
 from ..reference import fills
 from ..reference.cases import Case, format_shape
-from ..reference.dtypes import DTYPES, DType
+from ..reference.dtypes import DType
 from ..reference.fills import Fill, Shape
+from ..reference.forms import FREE
 from ..reference.operation import Operation
 from .errors import BadInput
 from .exceptions import interpret
 from .findings import Verdict
 from .implementations import Implementation
+from .inputs import storage_size
+from .job import Job
 from .target import Target
+from .user import recognition
+from .user.job import UserJob
+from .user.operation import UserOperation, is_script
 from .worker import Worker, WorkerLost
 
 Result = TypeVar("Result")
@@ -43,7 +48,7 @@ class Request:
     progress: Callable[[str], None] = lambda activity: None
     worker: Worker = field(default_factory=Worker)
     # Shared with the requests that are derived from this one, so that a file is asked only once.
-    declared_dtypes: dict[tuple[Implementation, Operation], Dtypes] = field(default_factory=dict)
+    declared_dtypes: dict[object, Dtypes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.row_stride is not None and not any(op.on_rows for op in self.ops):
@@ -67,45 +72,86 @@ class Request:
         involved: Iterable[Implementation],
         function: Callable[..., Result],
         *arguments: object,
+        patient: bool = False,
     ) -> Result:
-        """Call a function that runs these implementations; in the worker if any is a file."""
-        if any(implementation.needs_worker for implementation in involved):
-            return self.worker.call(function, *arguments)
+        """Call a function that runs these implementations; in the worker if a file takes part."""
+        if self.needs_worker(involved):
+            return self.worker.call(function, *arguments, patient=patient)
         return function(*arguments)
+
+    def needs_worker(self, involved: Iterable[Implementation]) -> bool:
+        return any(op.is_users for op in self.ops) or any(each.needs_worker for each in involved)
+
+    def job(self, implementation: Implementation, op: Operation, case: Case, dtype: DType) -> Job:
+        setting = case, dtype, self.target, self.seed
+        if isinstance(op, UserOperation) and not op.is_script:
+            return UserJob(implementation, op, *setting)
+        return Job(implementation, op, *setting)
+
+    def extent(self, op: Operation, case: Case) -> int:
+        """The elements that the largest input spans."""
+        if not isinstance(op, UserOperation) or op.is_script:
+            return storage_size(case)
+        try:
+            own = self.worker.call(
+                recognition.extent, op.definition, case.shape, op.dtypes[0], self.target
+            )
+        except WorkerLost as lost:
+            raise BadInput(f"{op.definition.label} cannot make its inputs: {lost}") from None
+        return max(own, storage_size(case) if case.row_stride or any(case.offsets) else 0)
+
+    def require_within(self, limit: int, op: Operation, case: Case, doing: str) -> None:
+        if (extent := self.extent(op, case)) > limit:
+            raise LimitExceeded(
+                f"{format_shape(case.shape)} spans {extent:,} elements, and the limit for "
+                f"{doing} is {limit:,}; {op.how_to_shrink}"
+            )
+
+    def smaller(self, op: Operation, shape: Shape, elements: int) -> Shape:
+        """Of about that many, if the operation has such a shape."""
+        if op.form is FREE and self.extent(op, Case(shape)) > elements:
+            return op.example_shape
+        return op.form.smaller(shape, elements)
 
     def dtypes_for(self, implementation: Implementation, op: Operation) -> Dtypes:
         """The dtypes to run it in, and what there is to say about loading it or leaving any out."""
-        if (implementation, op) not in self.declared_dtypes:
+        question = implementation, op, self.target, bool(self.dtypes)
+        if question not in self.declared_dtypes:
+            patient = implementation.has_host_code
             try:
-                found = self.run([implementation], _own_dtypes, implementation, op, self.target)
+                found = self.run([implementation], _own_dtypes, *question, patient=patient)
             except WorkerLost as lost:
                 found = (), Verdict(stopped="error", reason=f"on import, {lost}")
-            self.declared_dtypes[implementation, op] = found
-        own, verdict = self.declared_dtypes[implementation, op]
+            self.declared_dtypes[question] = found
+        own, verdict = self.declared_dtypes[question]
         if verdict.stopped:
             return (), verdict
         arch = self.target.arch
         if self.dtypes:
             chosen = tuple(dtype for dtype in self.dtypes if dtype in own)
-            notes = [f"its DTYPES leaves out {dtype}" for dtype in self.dtypes if dtype not in own]
+            notes = [
+                f"{'its DTYPES' if dtype in op.dtypes else op.name} leaves out {dtype}"
+                for dtype in self.dtypes
+                if dtype not in own
+            ]
         else:
             chosen = tuple(filter(arch.supports, own))
             notes = [f"{arch.name} has no {dtype} to check" for dtype in own if dtype not in chosen]
         if not chosen:
             return (), Verdict(stopped="unavailable", reason=" and ".join(notes))
-        return chosen, Verdict(warnings=notes)
+        return chosen, Verdict(warnings=[*verdict.warnings, *notes])
 
     def with_one_dtype(self, op: Operation) -> "Request":
         """If none was asked for: float32, or the first that the user's files all take."""
         if self.dtypes:
             return self
         offers = [self.dtypes_for(implementation, op)[0] for implementation in self.implementations]
-        common = [d for d in DTYPES.values() if all(d in offer for offer in offers if offer)]
-        return replace(self, dtypes=tuple(common or DTYPES.values())[:1])
+        common = [d for d in op.dtypes if all(d in offer for offer in offers if offer)]
+        return replace(self, dtypes=tuple(common or op.dtypes)[:1])
 
     def case(self, op: Operation, shape: Shape, fill: Fill = fills.random) -> Case:
         stride = self.row_stride if op.on_rows else None
-        if needed := op.form.objection(shape):
+        if needed := op.objection(shape):
             raise BadInput(f"{op.name} needs {needed}, not {format_shape(shape)}")
         if stride is not None and stride < shape[-1]:
             raise BadInput(f"--row-stride must be at least the width, {shape[-1]}, not {stride}")
@@ -122,23 +168,20 @@ class Request:
         )
 
 
-def _own_dtypes(implementation: Implementation, op: Operation, target: Target) -> Dtypes:
+def _own_dtypes(
+    implementation: Implementation, op: Operation, target: Target, asked: bool
+) -> Dtypes:
     try:
-        return implementation.dtypes(op, target), Verdict()
+        own, warnings = implementation.dtypes(op, target), implementation.warnings(op, target)
+        usual = tuple(d for d in implementation.usual_dtypes(op, target) or () if d in own)
+        if not asked and usual not in ((), own):
+            warnings = [*warnings, f"only {usual[0]} was tried; --dtype or DTYPES adds others"]
+            own = usual
+        return own, Verdict(warnings=warnings)
+    except BadInput as error:
+        if is_script(op):
+            raise
+        return (), Verdict(stopped="error", reason=str(error))
     except (Exception, SystemExit) as error:
         verdict = interpret(error)
         return (), Verdict(stopped=verdict.stopped or "error", reason=verdict.explanation)
-
-
-def storage_size(case: Case) -> int:
-    # An empty shape counts as its other dimensions, which must still be of a sane size.
-    rows = math.prod(size or 1 for size in case.shape[:-1])
-    return max(case.offsets) + rows * (case.row_stride or case.shape[-1] or 1)
-
-
-def require_within(limit: int, case: Case, doing: str) -> None:
-    if storage_size(case) > limit:
-        raise LimitExceeded(
-            f"{format_shape(case.shape)} spans {storage_size(case):,} elements, and the limit for "
-            f"{doing} is {limit:,}; use a smaller shape"
-        )

@@ -17,8 +17,8 @@ import torch
 from ..bindings.errors import Unavailable
 from ..bindings.tensors import to_torch
 from ..bindings.toolkit import find_toolkit
+from .allocations import span_of
 from .findings import Fault, Verdict
-from .inputs import layout_of
 from .job import Job
 
 SANITIZER = "compute-sanitizer"
@@ -92,14 +92,14 @@ def _opening(text: str) -> str:
 def _run_bare(job: Job) -> None:
     """No guard bands here: each input is an allocation of its own, which the sanitizer knows."""
     tensors = []
-    for own, array in zip(job.op.inputs_of(job.case).values(), job.inputs(), strict=True):
-        layout = layout_of(own, job.dtype)
-        size = own.offsets[0] + layout.untyped_storage().nbytes() // job.dtype.itemsize
+    for (layout, offset), array in zip(job.operands().values(), job.inputs(), strict=True):
+        size = offset + span_of(layout)
         storage = torch.empty(size, dtype=layout.dtype, device=job.target.device)
-        tensor = storage.as_strided(layout.shape, layout.stride(), own.offsets[0])
+        tensor = storage.as_strided(layout.shape, layout.stride(), offset)
         tensors.append(tensor.copy_(to_torch(array)))
+    arguments = job.arguments(tensors)
     with job.target.running():
-        job.implementation.bind(job.op, job.target)(*job.op.arguments(tensors))
+        job.implementation.bind(job.op, job.target)(*arguments)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`abreast new`: a file with the wrapper done and the kernel left to write."""
 
+import keyword
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +65,32 @@ _CUDA_KERNEL = """__global__ void {name}_kernel({kernel_parameters}) {{
 {steps}
 }}
 """
+
+_OPERATION = '''"""{name}: an operation for abreast to hold kernels against.
+
+Check them with: abreast compare {file} -i mine.py
+"""
+
+import torch
+
+NAME = "{name}"  # of the function in each implementation's file
+
+
+def reference(x):
+    """The right result, or a tuple of them, in torch or NumPy. It is given float64."""
+    return x * torch.sigmoid(x)  # replace this
+
+
+def inputs(shape, dtype):
+    """The arguments of one call: tensors of any dtype, and numbers."""
+    return (torch.randn(shape, dtype=dtype),)
+
+
+# All of these may be left out:
+# SHAPES = [(4, 33), (64, 4097)]  # to check; by default, many vectors or many matrices
+# DTYPES = ["float32"]
+# RTOL, ATOL = 1e-3, 1e-5  # by default, what float32 arithmetic may err by
+'''
 
 
 @dataclass(frozen=True)
@@ -133,14 +160,27 @@ _LAUNCHES = {
 
 
 def write_starter(op: Operation, backend: str, path: Path | None) -> list[Path]:
-    path = path or Path(f"{op.name}_{backend}.py")
+    return _write_new(_files(op, backend, _python_file(path or Path(f"{op.name}_{backend}.py"))))
+
+
+def write_operation(name: str, path: Path | None) -> Path:
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise BadInput(f"{name!r} cannot name a function: use letters, digits and _")
+    path = _python_file(path or Path(f"{name}.py"))
+    return _write_new({path: _OPERATION.format(name=name, file=path.name)})[0]
+
+
+def _python_file(path: Path) -> Path:
     if path.suffix != ".py":
         raise BadInput(f"a starter is a Python file, so {path} must end in .py")
-    files = _files(op, backend, path)
+    return path
+
+
+def _write_new(files: dict[Path, str]) -> list[Path]:
     written: list[Path] = []
     try:
         for target, text in files.items():
-            with target.open("x") as file:
+            with target.open("x", encoding="utf-8") as file:
                 written.append(target)
                 file.write(text)
     except OSError as error:

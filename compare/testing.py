@@ -26,7 +26,7 @@ def assert_correct(
     from .printers.check import findings
     from .request import Request
     from .target import choose_target
-    from .user_code import UserFunction
+    from .user.implementations import UserFunction
 
     implementation = UserFunction.of(fn)
     chosen = tuple(map(tuple, shapes)), tuple(parse_dtype(str(dtype)) for dtype in dtypes)

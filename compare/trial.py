@@ -2,18 +2,18 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from ..bindings.errors import LimitExceeded
 from ..bindings.simulation import Simulation, TracedLaunch
-from ..bindings.tensors import TORCH_DTYPES, as_bits, unwritten_mark
+from ..bindings.tensors import as_bits, unwritten_mark
 from ..bindings.triton_hooks import Autotuning, noting_configs, refusing_huge_blocks
-from ..reference.dtypes import DType
-from ..reference.operation import Operation
 from . import advice
 from .allocations import Guarded, GuardedAllocations
 from .exceptions import VERY_WIDE, interpret
@@ -27,7 +27,7 @@ PATIENCE = 300_000  # simulated instructions in one thread: a few seconds
 
 @dataclass
 class Trial(Verdict):
-    output: torch.Tensor | None = None  # set if it has the right shape and dtype
+    outputs: list[torch.Tensor] | None = None  # set if they have the right shapes and dtypes
     launches: list[TracedLaunch] = field(default_factory=list)
     autotuning: Autotuning = field(default_factory=Autotuning)
 
@@ -44,7 +44,7 @@ def run_trial(
 ) -> Trial:
     """`config` picks among an autotuner's. An `impatient` trial skips what would take minutes."""
     implementation, op, dtype, target = job.implementation, job.op, job.dtype, job.target
-    arguments = op.arguments(tensors_of(inputs), scalars)
+    arguments, results = job.arguments(tensors_of(inputs), scalars), job.results()
     originals = [as_bits(placed.storage).clone() for placed in inputs]
     width = job.length if op.form.item and implementation.is_users else 0
     impatient = impatient and width > VERY_WIDE
@@ -60,26 +60,27 @@ def run_trial(
             function = implementation.bind(op, target)
             if job.case.optional and not _accepts(function, arguments):
                 names = " or ".join(job.case.optional)
-                return Trial(
-                    stopped="unavailable", reason=f"it takes no {names}", inapplicable=True
-                )
+                reason = f"it takes no {names}, so the cases with one were left out"
+                return Trial(stopped="unavailable", reason=reason, inapplicable=True)
             target.synchronize()
             if impatient:
                 stack.enter_context(refusing_huge_blocks())
             if not target.is_simulated:
                 stack.enter_context(noting_configs(simulation.autotuning))
             with allocations if implementation.can_be_guarded else nullcontext():
-                output = function(*arguments)
-        trial = Trial(faults=_memory_faults(op, inputs, originals, allocations.made, output))
+                outputs = outputs_in(function(*arguments))
+        named = dict(zip(results, outputs, strict=False))
+        faults = _input_faults(job, inputs, originals) + stray_writes(allocations.made, named)
+        trial = Trial(faults=sorted(faults, key=lambda fault: fault.kind != "out-of-bounds"))
     except LimitExceeded:
         raise
     except (Exception, SystemExit) as error:  # whatever one raises, the others still run
         trial = Trial(**vars(interpret(error, width)))
     else:
-        if complaint := _check_form(output, op, inputs, dtype):
+        if complaint := _check_form(outputs, results, inputs[0].tensor.device):
             trial.faults.append(Fault("wrong-result", complaint, "out", inspect=advice.ALLOCATION))
         else:
-            trial.output = output
+            trial.outputs = outputs
 
     trial.faults[:0] = map(Fault.from_simulator, simulation.faults)
     trial.warnings += [f"{warning.kind}: {warning}" for warning in simulation.warnings]
@@ -97,42 +98,49 @@ def _accepts(function: Function, arguments: Sequence[object]) -> bool:
     return True
 
 
-def _memory_faults(
-    op: Operation,
-    inputs: Sequence[Guarded],
-    originals: Sequence[torch.Tensor],
-    allocated: Sequence[Guarded],
-    output: object,
+def outputs_in(result: object) -> list[Any]:
+    return [result] if isinstance(result, torch.Tensor) else tree_leaves(result)
+
+
+def _stray(name: str, index: int | None) -> list[Fault]:
+    message = f"{name}[{index}] was written, which is outside {name}"
+    return [] if index is None else [Fault("out-of-bounds", message, name, index)]
+
+
+def _input_faults(
+    job: Job, inputs: Sequence[Guarded], originals: Sequence[torch.Tensor]
 ) -> list[Fault]:
     faults = []
-    strays = []
-    for name, placed, original in zip(op.inputs, inputs, originals, strict=False):
+    for name, placed, original in zip(job.operands(), inputs, originals, strict=True):
         changed, stray = placed.changes(original)
-        strays.append((name, stray))
-        if changed:
+        faults += _stray(name, stray)
+        if changed and name not in job.overwritten:
             faults.append(Fault("input-modified", f"{changed} elements of {name} changed", name))
+    return faults
+
+
+def stray_writes(allocated: Sequence[Guarded], outputs: Mapping[str, object]) -> list[Fault]:
+    faults = []
     for placed in allocated:
-        _, stray = placed.changes(unwritten_mark(placed.storage) or 0)
-        strays.append(("out" if placed.tensor is output else "scratch", stray))
-    outside = [
-        Fault("out-of-bounds", f"{name}[{index}] was written, which is outside {name}", name, index)
-        for name, index in strays
-        if index is not None
-    ]
-    return outside + faults
+        name = next((name for name, each in outputs.items() if each is placed.tensor), "scratch")
+        faults += _stray(name, placed.changes(unwritten_mark(placed.storage) or 0)[1])
+    return faults
 
 
 def _check_form(
-    output: object, op: Operation, inputs: Sequence[Guarded], dtype: DType
+    outputs: Sequence[object], results: Mapping[str, torch.Tensor], device: torch.device
 ) -> str | None:
-    if not isinstance(output, torch.Tensor):
-        return f"the result is {type(output).__name__}, not a tensor"
-    x = inputs[op.lead].tensor
-    for what, actual, expected in (
-        ("shape", tuple(output.shape), op.output_shape(tuple(x.shape))),
-        ("dtype", output.dtype, TORCH_DTYPES[op.output_dtype(dtype)]),
-        ("device", output.device, x.device),
-    ):
-        if actual != expected:
-            return f"the result's {what} is {actual}, not {expected}"
+    if len(outputs) != len(results):
+        return f"it returns {len(outputs)} values, not {len(results)}"
+    for output, (name, wanted) in zip(outputs, results.items(), strict=True):
+        noun = "the result" if len(results) == 1 else name
+        if not isinstance(output, torch.Tensor):
+            return f"{noun} is {type(output).__name__}, not a tensor"
+        for what, actual, expected in (
+            ("shape", tuple(output.shape), tuple(wanted.shape)),
+            ("dtype", output.dtype, wanted.dtype),
+            ("device", output.device, device),
+        ):
+            if actual != expected:
+                return f"{noun}'s {what} is {actual}, not {expected}"
     return None

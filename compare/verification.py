@@ -1,7 +1,9 @@
 """What a contender must pass before it is timed."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -16,11 +18,12 @@ from .findings import Fault, Verdict
 from .inputs import tensors_of
 from .job import Job
 from .judge import judge, judge_draws
-from .request import MAX_TRACED, Request, storage_size
+from .request import MAX_TRACED, Request
 from .timing.clocks import capture
-from .trial import run_trial
+from .trial import outputs_in, run_trial
 
 _SAMPLE_ELEMENTS = 2**20  # of a larger result, about this many are held against the reference
+_NEGLIGIBLE = 1 / 16  # of the bytes read
 _REPLAY_TOLERANCE = 0.02  # of the largest value: stale results are far off, and rounding is not
 
 
@@ -30,8 +33,8 @@ def verify(request: Request, job: Job) -> BenchResult:
     if result.status != "pass" or not job.implementation.is_users:
         return result
     # Random values hide most mistakes, and hardware hides races.
-    small = replace(job.case, shape=job.op.form.smaller(job.case.shape, SIMULATED_TOO))
-    if storage_size(small) > MAX_TRACED:
+    small = replace(job.case, shape=request.smaller(job.op, job.case.shape, SIMULATED_TOO))
+    if request.extent(job.op, small) > MAX_TRACED:
         return result
     narrowed = replace(
         request.of_only(job.op),
@@ -50,19 +53,22 @@ def verify(request: Request, job: Job) -> BenchResult:
 
 
 def random_inputs(job: Job, copy: int = 0) -> list[Guarded]:
-    generator = torch.Generator(job.target.device).manual_seed(job.seed + copy)
     inputs = job.allocate()
-    for placed in inputs:
-        placed.tensor.normal_(generator=generator)
+    job.randomize(inputs, copy)
     return inputs
 
 
 def _on_random_values(job: Job) -> BenchResult:
     inputs = random_inputs(job)
     trial = run_trial(job, inputs, tracing=True)
-    if trial.output is not None:
-        trial.faults += _judge_sample(job, inputs, trial.output)
+    if trial.outputs is not None and job.op.is_users:
+        trial.faults += job.judge_in_place(trial.outputs)[1]
+    elif trial.outputs is not None:
+        trial.faults += _judge_sample(job, inputs, trial.outputs[0])
     result = BenchResult.of(job, trial)
+    read, written = job.traffic()
+    result.bytes = read + written
+    result.reads_only = written < _NEGLIGIBLE * read if job.op.is_users else job.op.reduces
     if trial.status == "pass":
         result.warnings = job.implementation.notices(job.target)
         result.config = trial.autotuning.chosen
@@ -100,24 +106,28 @@ def can_be_captured(job: Job) -> bool:
     A capture that fails may leave torch's allocator unusable in this process.
     """
     with torch.cuda.device(job.target.device):
-        function = job.implementation.bind(job.op, job.target)
-        tensors = tensors_of(random_inputs(job))
-
-        def call() -> torch.Tensor:
-            return function(*job.op.arguments(tensors))
-
+        inputs = random_inputs(job)
+        call = partial(first_output_of(job), *job.arguments(tensors_of(inputs)))
         call()
         try:
             graph, replayed = capture(call)
         except Exception:
             return False
         torch.cuda.synchronize()
-        for tensor in tensors:
-            tensor.normal_()
-        replayed.fill_(torch.nan)
+        replayed.fill_(torch.nan if replayed.is_floating_point() else 0)
+        job.randomize(inputs, copy=1)
         graph.replay()
-        replayed = replayed.clone()
+        replayed = replayed.float().nan_to_num(-1)
         torch.cuda.synchronize()
-        called = call()
+        job.randomize(inputs, copy=1)  # it may work in place
+        called = call().float().nan_to_num(-1)
         torch.cuda.synchronize()
         return bool((replayed - called).abs().max() <= _REPLAY_TOLERANCE * called.abs().max())
+
+
+def first_output_of(job: Job) -> Callable[..., torch.Tensor]:
+    """The implementation, as a clock takes it."""
+    function = job.implementation.bind(job.op, job.target)
+    if not job.op.is_users:
+        return function
+    return lambda *arguments: outputs_in(function(*arguments))[0]

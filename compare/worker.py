@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 DEFAULT_TIMEOUT = 60.0
 _START_TIMEOUT = 300.0  # importing torch from a slow disk is not the user's hang
+_BUILD_SECONDS = 600.0
 _STACK_SECONDS = 0.2
 _PR_SET_PDEATHSIG = 1
 _STDERR = 2
@@ -64,16 +65,22 @@ class Worker:
             self._stacks.close()
         self._server = self._calls = self._stacks = None
 
-    def call(self, function: Callable[..., Result], *arguments: object) -> Result:
-        """`function(*arguments)` in the worker. Raises WorkerLost if it dies or takes too long."""
+    def call(
+        self, function: Callable[..., Result], *arguments: object, patient: bool = False
+    ) -> Result:
+        """`function(*arguments)` in the worker. Raises WorkerLost if it dies or takes too long.
+
+        A `patient` call leaves time for a C++ compiler.
+        """
+        timeout = self.timeout + _BUILD_SECONDS * patient
         calls = self._calls = self._calls or self._start()
         try:
             calls.send((function, arguments))
-            if not calls.poll(self.timeout):
+            if not calls.poll(timeout):
                 source = self._where()
                 self._stop()
                 place = f", at {source}" if source else ""
-                message = f"it was still running after {self.timeout:g} s{place} (see --timeout)"
+                message = f"it was still running after {timeout:g} s{place} (see --timeout)"
                 raise WorkerLost(Verdict([Fault("timeout", message, source=source)]))
             value, error, can_continue = calls.recv()
         except (EOFError, ConnectionError):

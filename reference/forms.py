@@ -82,3 +82,5 @@ HEADS = Form(
     _objection_to_heads,
     _fewer_and_shorter_heads,
 )
+# Of a user's operation that names its own shapes. Nothing is known about their axes.
+FREE = Form("its own", (), "", lambda patterns: (), lambda shape: None, lambda shape, _: shape)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from .cases import Case
-from .dtypes import FLOAT16, FLOAT32, Array, DType
+from .dtypes import DTYPES, FLOAT16, FLOAT32, Array, DType
 from .fills import Fill, Shape
 from .forms import ROWS, VECTORS, Form
 
@@ -64,7 +64,9 @@ class Operation:
     # (a kernel's output, *tensors): per item, what must have joined its sum to give that output
     extra_terms: Callable[..., Array] | None = None
 
-    def __reduce__(self) -> tuple[Callable[[str], "Operation"], tuple[str]]:
+    is_users: ClassVar[bool] = False
+
+    def __reduce__(self) -> tuple[Callable[..., "Operation"], tuple[Any, ...]]:
         """Another process has its own copy, and finds it by name."""
         return _by_name, (self.name,)
 
@@ -72,6 +74,19 @@ class Operation:
     def signature(self) -> str:
         optional = (f"{name}=None" for name in self.optional)
         return f"{self.name}({', '.join([*self.tensors, *self.scalars, *optional])})"
+
+    @property
+    def words(self) -> list[str]:
+        """That name it on a command line."""
+        return [self.name]
+
+    @property
+    def how_to_shrink(self) -> str:
+        return "use a smaller shape"
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return tuple(DTYPES.values())
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -100,6 +115,10 @@ class Operation:
         # Every layout again, but other values only at one width: the kernels are the same.
         again = [case for case in cases if case.is_random or case.shape[-1] == 257]
         return (*cases, *(replace(case, optional=self.optional) for case in again))
+
+    def objection(self, shape: Shape) -> str | None:
+        """What a shape lacks."""
+        return self.form.objection(shape)
 
     def shape_of(self, name: str, shape: Shape) -> Shape:
         """Of that tensor in a case of this shape. It picks from coordinates just as well."""
@@ -150,13 +169,10 @@ class Operation:
         optional = [tensor for tensor in arguments[end:] if tensor is not None]
         return [*arguments[:start], *optional], list(arguments[start:end])
 
-    def bytes_read(self, case: Case, dtype: DType) -> int:
-        return sum(each.elements for each in self.inputs_of(case).values()) * dtype.itemsize
-
-    def bytes_moved(self, case: Case, dtype: DType) -> int:
-        """The least traffic possible: each input read once, the output written once."""
-        written = math.prod(self.output_shape(case.shape)) * self.output_dtype(dtype).itemsize
-        return self.bytes_read(case, dtype) + written
+    def traffic(self, case: Case, dtype: DType) -> tuple[int, int]:
+        """The fewest bytes to read and to write: each input once, and the output once."""
+        read = sum(each.elements for each in self.inputs_of(case).values()) * dtype.itemsize
+        return read, math.prod(self.output_shape(case.shape)) * self.output_dtype(dtype).itemsize
 
     def make_inputs(self, case: Case, dtype: DType, seed: int) -> list[Array]:
         rng = np.random.default_rng([seed, *case.shape])

@@ -46,10 +46,16 @@ def without_false_lines(ptx: str) -> str:
 
 
 @lru_cache(maxsize=512)
+def _unescape(text: str) -> str:
+    """LLVM writes each byte outside ASCII in octal."""
+    raw = re.sub(rb"\\([0-3][0-7]{2})", lambda found: bytes([int(found[1], 8)]), text.encode())
+    return raw.decode(errors="replace")
+
+
 def parse(ptx: str) -> dict[str, Kernel]:
     """Every kernel of a module, by name."""
     ptx = _COMMENT_OR_STRING.sub(lambda found: found[1] or "", without_false_lines(ptx))
-    files = {int(number): path for number, path in _FILE.findall(ptx)}
+    files = {int(number): _unescape(path) for number, path in _FILE.findall(ptx)}
     module_variables = [_parse_variable(text) for text in _MODULE_VARIABLE.findall(ptx)]
     kernels = {}
     for entry in _ENTRY.finditer(ptx):

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -88,3 +89,21 @@ def cli(capsys, worker, monkeypatch):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def report(cli):
+    """Runs a command line for JSON; gives its exit code and the document."""
+
+    def run(*words, device="sim"):
+        code, out, err = cli(*words, "--device", device, "--format", "json", "--verbose")
+        assert out, err
+        return code, json.loads(out)
+
+    return run
+
+
+@pytest.fixture
+def device(target):
+    """As `--device` names it."""
+    return "sim" if target.is_simulated else "cuda"

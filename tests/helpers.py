@@ -1,3 +1,4 @@
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+EXAMPLES = CHECKOUT / "examples"
 KERNEL_BACKENDS = ["triton", "cuda", "triton:plain", "cuda:plain"]
 
 
@@ -56,3 +58,20 @@ def assert_all_pass(report):
 def kernel(parameters, body):
     """A CUDA kernel whose body starts on line 2."""
     return abreast.cuda_kernel(f"__global__ void kernel({parameters}) {{\n{body}\n}}", "kernel")
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
+    return path
+
+
+def edited(source, folder, old, new):
+    """A copy of an example, with one change."""
+    text = source.read_text()
+    assert old in text
+    return write(folder / source.name, text.replace(old, new))
+
+
+def kinds(result):
+    return [fault["kind"] for fault in result["faults"]]

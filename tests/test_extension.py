@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from abreast.bindings import cuda_runners, extension, gpu, toolkit
+from abreast.bindings import cuda_runners, extension, gpu, toolkit, torch_build
 from abreast.bindings.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from abreast.bindings.errors import Unavailable
 from abreast.bindings.files import CUDA_DIR
@@ -71,7 +71,7 @@ def test_a_build_is_never_stale(tmp_path, monkeypatch):
 
 
 def test_a_failed_build_leaves_its_log_and_no_library(nvcc, tmp_path, monkeypatch):
-    monkeypatch.setattr(extension, "_BUILD_SCRIPT", "raise SystemExit('no such header')")
+    monkeypatch.setattr(torch_build, "SCRIPT", "raise SystemExit('no such header')")
     with pytest.raises(Unavailable, match="failed to build"):
         extension.build(DEFAULT_ARCHITECTURE, tmp_path)
     (log,) = tmp_path.iterdir()

@@ -148,4 +148,4 @@ def test_logsumexp_of_infinities():
     ],
 )
 def test_bytes_moved(name, case, size):
-    assert OPERATIONS[name].bytes_moved(case, FLOAT16) == size
+    assert sum(OPERATIONS[name].traffic(case, FLOAT16)) == size

@@ -1,6 +1,7 @@
 """Which kernel serves which shape, and that the checker visits both sides of every switch."""
 
 import itertools
+import math
 from functools import partial
 
 import pytest
@@ -12,6 +13,7 @@ from abreast.bindings import backends
 from abreast.bindings.plan import WARP, Problem
 from abreast.bindings.tensors import TORCH_DTYPES
 from abreast.compare.check import cases_for
+from abreast.compare.ir import compile_all
 from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
 from abreast.reference.forms import HEADS
@@ -112,3 +114,11 @@ def test_plans_fit_every_gpu(name, dtype):
 )
 def test_heads_are_split_only_as_far_as_fills_the_gpu(heads, length, splits):
     assert Chunking.of_heads(heads, length, 512, 132, None).per_row == splits
+
+
+@pytest.mark.parametrize("op", ["row_sum", "logsumexp"])
+def test_the_widest_team_leaves_room_for_a_second_block(op, sim):
+    """Alone on a multiprocessor, a block leaves memory idle while it reduces and is replaced."""
+    request = request_for(op, ["cuda"], sim, [(4096, 32768)], ["float16", "bfloat16"])
+    for kernel in compile_all(request).kernels:
+        assert kernel.footprint.occupancy * 2048 >= 2 * math.prod(kernel.footprint.block)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from helpers import kinds
 
 import abreast
 from abreast.compare import sanitizer
@@ -49,10 +50,6 @@ def check_file(cli, tmp_path):
     return run
 
 
-def kinds(result):
-    return [fault["kind"] for fault in result["faults"]]
-
-
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
@@ -60,7 +57,7 @@ def kinds(result):
         ("import nothing_here", "No module named 'nothing_here'\nmine.py:4: import nothing_here"),
         ("sys.exit(0)", "sys.exit(0)\nmine.py:4"),
         ("os.abort()", "on import, the process running it crashed with SIGABRT"),
-        ("def rleu(x): pass", "mine.py has no function relu: it defines rleu"),
+        ("def rleu(x): pass", "mine.py defines rleu, but not relu or solve"),
         ("DTYPES = ['int8']\nrelu = torch.relu", "unknown dtype 'int8'"),
         ("def relu(x):\n    return x.relu() + y", "NameError: name 'y' is not defined\nmine.py:5"),
         (cuda_relu("out[0] = y;"), 'error: identifier "y" is undefined'),

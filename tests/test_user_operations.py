@@ -9,7 +9,7 @@ import triton.language as tl
 from helpers import request_for
 
 from abreast.compare.check import check
-from abreast.compare.user_code import UserFunction
+from abreast.compare.user.implementations import UserFunction
 
 
 def verdict(op, function, target, shapes, dtypes=("float32", "float16")):

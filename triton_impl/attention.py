@@ -4,8 +4,9 @@ import torch
 import triton
 import triton.language as tl
 
-from .device import multiprocessors
+from .device import can_overlap, multiprocessors
 from .normalizer import LOWEST, MASKED, fast_exp, merge_normalizers
+from .overlap import await_previous_kernel, let_next_kernel_start
 from .runs import chunk_extent, own_chunk
 from .sizes import RESIDENT_HEAD_BLOCKS, Chunking, ceil_div, next_power_of_2, vector_size
 
@@ -43,6 +44,8 @@ def attention_chunks(
     the peak rises. So warps exchange nothing until the end. With enough heads to fill the GPU there
     is one chunk to a head, and no `partials`.
     """
+    if partials_ptr is not None:
+        let_next_kernel_start()
     head, piece = own_chunk(chunks)
     first, count = chunk_extent(piece, length, chunk_length)
     count = count.to(tl.int32)
@@ -92,6 +95,7 @@ def attention_partials(
     head, piece = own_chunk(tl.cdiv(depth, COLUMNS))
     columns, slots = piece * COLUMNS + tl.arange(0, COLUMNS), tl.arange(0, SLOTS)
     partials_ptr += head * (depth + 2) * chunks + slots
+    await_previous_kernel()
     peaks = tl.load(partials_ptr + depth * chunks, mask=slots < chunks, other=MASKED)
     totals = tl.load(partials_ptr + (depth + 1) * chunks, mask=slots < chunks, other=0.0)
     mask = (columns[:, None] < depth) & (slots < chunks)
@@ -132,4 +136,6 @@ def tuned(
         slots = next_power_of_2(cut.per_row)
         columns = min(columns, MERGE_ELEMENTS // slots)
         grid = (heads * ceil_div(depth, columns),)
-        attention_partials[grid](partials, out, depth, cut.per_row, columns, slots)
+        attention_partials[grid](
+            partials, out, depth, cut.per_row, columns, slots, launch_pdl=can_overlap()
+        )

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import torch
 from triton.runtime import driver
 
 
@@ -13,3 +14,14 @@ def multiprocessors() -> int:
 @cache
 def _multiprocessors(device: object) -> int:
     return int(driver.active.utils.get_device_properties(device)["multiprocessor_count"])
+
+
+def can_overlap() -> bool:
+    return _can_overlap(driver.active.get_current_device())
+
+
+@cache
+def _can_overlap(device: object) -> bool:
+    """A driver for CUDA 12 may be too old to capture an overlapping launch in a graph."""
+    has_new_driver = int((torch.version.cuda or "0").partition(".")[0]) >= 13
+    return has_new_driver and bool(driver.active.get_current_target().arch >= 90)

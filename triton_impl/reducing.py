@@ -12,6 +12,8 @@ import torch
 import triton
 import triton.language as tl
 
+from .device import can_overlap
+from .overlap import let_next_kernel_start
 from .runs import chunk_extent, cut_run, own_chunk
 from .sizes import Chunking, ceil_div, vector_size
 from .tiles import Tile, choose_strips, choose_tile
@@ -26,6 +28,7 @@ SIZES = ["rows", "width", "stride", "chunk_width", "chunks"]
 
 @triton.jit
 def cut_chunk(width, stride, chunk_width, chunks, TILE: tl.constexpr):
+    let_next_kernel_start()
     row, piece = own_chunk(chunks)
     column, length = chunk_extent(piece, width, chunk_width)
     return cut_run(row, stride, column, length, TILE.block, TILE.vector, TILE.ragged)
@@ -47,6 +50,7 @@ class Reducing:
         self,
         x: torch.Tensor,
         out: torch.Tensor,
+        overlaps: bool = False,
         *,
         rows: int | None = None,
         warps: int | None = None,
@@ -61,7 +65,13 @@ class Reducing:
                 else choose_tile(width, itemsize, ragged, 1, rows, warps)
             )
             grid = (ceil_div(height, tile.rows),)
-            self.tile_kernel[grid](x, out, height, width, stride, tile, num_warps=warps)
+            kernel, sizes = self.tile_kernel[grid], (height, width, stride)
+            if overlaps:
+                kernel(
+                    x, out, *sizes, tile._replace(overlaps=True), num_warps=warps, launch_pdl=True
+                )
+            else:
+                kernel(x, out, *sizes, tile, num_warps=warps)
             return
 
         is_lone = width * itemsize <= self.lone_warp_max_bytes
@@ -73,4 +83,4 @@ class Reducing:
         self.chunks_kernel[(partials.numel(),)](
             x, partials, *sizes, tile, num_warps=warps or chunk_warps
         )
-        self.launch(partials, out)
+        self.launch(partials, out, can_overlap())

@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from .overlap import await_previous_kernel
+
 
 class Run(NamedTuple):
     row: Any  # a column of them, if the run has several rows
@@ -51,6 +53,8 @@ def cut_run(
 @triton.jit
 def cut_tile(rows, width, stride, TILE: tl.constexpr):
     """This program's whole rows. Those past the last have length 0."""
+    if TILE.overlaps:
+        await_previous_kernel()
     row = tl.program_id(0).to(tl.int64) * TILE.rows + tl.arange(0, TILE.rows)[:, None]
     length = tl.where(row < rows, width, 0)
     if TILE.strips:

@@ -3,6 +3,7 @@
 import math
 import textwrap
 
+from ...reference import OPERATIONS
 from ..check import Agreement, CheckReport
 from ..examination import CheckResult
 from ..findings import Fault
@@ -13,7 +14,9 @@ _TEXT_WIDTH = 78
 
 def title(report: CheckReport) -> str:
     dtypes = ", ".join(unique(name for result in report.results for name in result.dtypes))
-    return f"Against the float64 NumPy reference{f', in {dtypes}' if dtypes else ''}"
+    is_ours = all(result.op in OPERATIONS for result in report.results)
+    whose = "the float64 NumPy" if is_ours else "its"
+    return f"Against {whose} reference{f', in {dtypes}' if dtypes else ''}"
 
 
 def sections(report: CheckReport) -> list[Section]:
@@ -79,11 +82,16 @@ def _explain(fault: Fault) -> list[str]:
         parts["expected"] = "".join(f"{sample.expected:<16.8g}" for sample in fault.sample)
         parts["actual"] = "".join(f"{sample.actual:<16.8g}" for sample in fault.sample)
     parts |= {"evidence": str(fault.evidence), "inspect": str(fault.inspect)}
+    return [*labelled(parts), f"  {'rerun':<10}{fault.reproduce}"]
+
+
+def labelled(parts: dict[str, str]) -> list[str]:
     lines = [
         textwrap.fill(text, _TEXT_WIDTH, initial_indent=f"  {name:<10}", subsequent_indent=" " * 12)
         for name, text in parts.items()
+        if text
     ]
-    return [*"\n".join(lines).splitlines(), f"  {'rerun':<10}{fault.reproduce}"]
+    return "\n".join(lines).splitlines()
 
 
 def records(report: CheckReport) -> list[dict[str, object]]:

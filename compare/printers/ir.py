@@ -56,7 +56,8 @@ def _labels(compared: Sequence[Compilation]) -> list[str]:
 
 
 def _heading(kernel: CompiledKernel) -> str:
-    return f"{kernel.impl}: {kernel.name}, for {format_shape(kernel.shape)} {kernel.dtype}"
+    what = f"{format_shape(kernel.shape)} {kernel.dtype}".lstrip()
+    return f"{kernel.impl}: {kernel.name}, for {what}"
 
 
 def problems(compilations: Iterable[Compilation]) -> list[Section]:

@@ -58,7 +58,7 @@ class Input(Protocol):
 
 
 def describe_input(of: Input) -> str:
-    parts = [f"{format_shape(of.shape)} {of.dtype}"]
+    parts = [f"{format_shape(of.shape)} {of.dtype}".lstrip()]
     parts += [f"row stride {of.row_stride}"] if of.row_stride is not None else []
     parts += [f"offset {of.offset}"] if of.offset else []
     return ", ".join([*parts, *(f"with {name}" for name in of.optional)])

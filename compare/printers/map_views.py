@@ -3,7 +3,6 @@
 import numpy as np
 from rich.text import Text
 
-from ...reference import OPERATIONS
 from ...simulator.threads import WARP_SIZE
 from ..explanation import describe_times
 from ..mapping import Focus, IndexMap, joined
@@ -83,7 +82,7 @@ def grid(maps: list[IndexMap]) -> list[Section]:
     found = []
     for each in filter(lambda m: m.launches, maps):
         for tensors in group_tensors([each]):
-            is_matrix = OPERATIONS[each.op].form.item and len(tensors.shape) > 1
+            is_matrix = each.has_rows and len(tensors.shape) > 1
             (owners,) = tensors.owners
             text = _grid(owners, tensors.shape[-1] if is_matrix else None)
             cell = "block:thread" if owners.block.max() > 0 else "thread"

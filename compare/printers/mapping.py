@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...reference import OPERATIONS
 from ...reference.cases import format_shape
 from ...reference.dtypes import Array
 from ...reference.fills import Shape
@@ -109,10 +108,10 @@ def _table(maps: list[IndexMap], most_runs: int, brief: bool) -> tuple[list[list
 
 
 def group_tensors(maps: list[IndexMap]) -> list[Tensors]:
-    op, shape = OPERATIONS[maps[0].op], maps[0].shape
-    wanted = [("load", name, op.shape_of(name, shape)) for name in (*op.tensors, *maps[0].optional)]
     groups: list[Tensors] = []
-    for kind, name, its_shape in [*wanted, ("store", "out", op.output_shape(shape))]:
+    for kind, name, its_shape in dict.fromkeys(
+        (t.kind, t.name, t.shape) for m in maps for t in m.tensors
+    ):
         if any(m.is_sampled for m in maps):
             touched = (
                 a.index for m in maps for a in m.accesses if (a.kind, a.tensor) == (kind, name)
@@ -177,9 +176,8 @@ def _repeats(owners: Ownership) -> str:
 
 def _runs(tensors: Tensors, maps: list[IndexMap], most: int) -> list[list[str]]:
     elements, first = tensors.elements, maps[0]
-    is_matrix = (
-        OPERATIONS[first.op].form.item and tensors.shape == first.shape and len(first.shape) > 1
-    )
+    largest = max(math.prod(tensor.shape) for each in maps for tensor in each.tensors)
+    is_matrix = first.has_rows and math.prod(tensors.shape) == largest and len(tensors.shape) > 1
     width = tensors.shape[-1] if is_matrix else None
     is_start = np.diff(elements, prepend=-2) != 1
     if width:

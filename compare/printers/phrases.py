@@ -9,7 +9,7 @@ from ...reference.cases import format_shape
 from ...reference.dtypes import Array
 from ...reference.fills import Shape
 from ...simulator.threads import WARP_SIZE
-from ..footprint import Footprint
+from ..footprint import UNKNOWN, Footprint
 
 
 def span(first: int, last: int) -> str:
@@ -77,5 +77,7 @@ def geometry(launch: Footprint) -> str:
     def trimmed(sizes: Shape) -> str:
         return format_shape(sizes).removesuffix("x1").removesuffix("x1")
 
+    if launch.grid == UNKNOWN:
+        return "as its host code chooses"
     blocks = "block" if math.prod(launch.grid) == 1 else "blocks"
     return f"{trimmed(launch.grid)} {blocks} of {trimmed(launch.block)} threads"

@@ -5,7 +5,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-from ...reference import OPERATIONS
 from ...reference.cases import format_shape
 from ..bench_result import BenchReport, BenchResult
 from .layout import grouped, unique
@@ -114,7 +113,7 @@ def _finish(axes: Any, report: BenchReport, results: list[BenchResult]) -> dict[
     axes.set_ylabel("GB/s, cold L2" if report.ceiling else "PTX instructions (no times)")
     axes.grid(axis="y", alpha=0.3)
     if report.ceiling:
-        top = report.ceiling.of(OPERATIONS[first.op].reduces)
+        top = report.ceiling.of(any(result.reads_only for result in results))
         drawn["ceiling"] = axes.axhline(top, color="black", linestyle="--", linewidth=1)
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     return drawn

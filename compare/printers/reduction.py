@@ -6,7 +6,6 @@ from itertools import takewhile, zip_longest
 
 import numpy as np
 
-from ...reference import OPERATIONS
 from ..explanation import describe_times
 from ..mapping import Focus, IndexMap
 from ..reduction import ReductionStep
@@ -33,9 +32,9 @@ def sections(maps: list[IndexMap], focus: Focus) -> list[Section]:
 
 
 def _rows_of(index_map: IndexMap, block: int) -> str:
-    first_input = OPERATIONS[index_map.op].tensors[0]
-    loaded = [a.index[a.block == block] for a in index_map.accesses if a.tensor == first_input]
-    rows = np.concatenate([np.empty(0, int), *loaded]) // index_map.shape[-1]
+    first = index_map.tensors[0]
+    loaded = [a.index[a.block == block] for a in index_map.accesses if a.tensor == first.name]
+    rows = np.concatenate([np.empty(0, int), *loaded]) // (first.shape or (1,))[-1]
     return f"It has {phrases.numbered('row', rows)}." if len(rows) else ""
 
 

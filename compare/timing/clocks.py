@@ -9,6 +9,8 @@ from typing import Literal
 
 import torch
 
+from ...bindings.tensors import as_bits, unwritten_mark
+
 Method = Literal["graph", "cupti"]
 Call = Callable[[int], torch.Tensor]  # runs on this copy of the inputs
 
@@ -57,9 +59,10 @@ class GraphClock:
     def __init__(self, run: Run, pool: object) -> None:
         self._calls = len(run.copies)
         self._graph, output = capture(run, pool)
-        output.fill_(torch.nan)
+        mark = unwritten_mark(output)
+        as_bits(output).fill_(mark or 0)
         self._graph.replay()
-        if output.isnan().any():
+        if mark and (as_bits(output) == mark).all():
             raise NothingRan(
                 "its CUDA graph does not write the result, so there is nothing to time"
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+from ...triton_impl.sizes import ceil_div
 from . import ceiling
 from .clocks import Call, CuptiClock, GraphClock, Method, NothingRan, Run, capture
 from .conditions import Conditions
@@ -30,7 +31,7 @@ class Samples:
 
 
 def _copies_to_cover(caches: int, size: int) -> int:
-    return min(-(-caches * int(ceiling.properties().L2_cache_size) // size), _MAX_CALLS)
+    return min(ceil_div(caches * int(ceiling.properties().L2_cache_size), size), _MAX_CALLS)
 
 
 def copies_needed(input_bytes: int) -> int:

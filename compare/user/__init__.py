@@ -1,0 +1,1 @@
+"""The files that users bring: their kernels, their operations and their scripts."""
