@@ -7,6 +7,7 @@ would undo each other's, and a build that is killed would leave a lock that stop
 import contextlib
 import ctypes
 import inspect
+import logging
 import re
 import sys
 import tempfile
@@ -52,6 +53,7 @@ def _arguments_for(path: Path) -> dict[str, Any]:
 @contextlib.contextmanager
 def building_extensions(arch: Architecture | None) -> Iterator[None]:
     """Takes over torch's `load` and `load_inline`. With no architecture, they build nothing."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # of a missing GPU
     from torch.utils import cpp_extension
 
     def stand_in(real: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:

@@ -63,6 +63,10 @@ class Team(NamedTuple):
         largest = WARP if shares_block else _TEAM_MAX_THREADS
         packs = problem.width // problem.pack_size
         size = max(ceil_div(packs, packs_per_thread), min(packs, 2))  # two use a whole sector
+        if (
+            passes == 1 and not shares_block
+        ):  # it can take several rounds, which should be equally full
+            size = ceil_div(size, ceil_div(size, largest))
         if problem.has_edges:  # each needs a thread
             size = max(size, min(problem.width, 2 * problem.pack_size - 2))
         size = next_power_of_2(size) if size <= WARP else min(ceil_div(size, WARP) * WARP, largest)

@@ -93,8 +93,8 @@ def compile_all(request: Request, raw: bool = False) -> IrReport:
 
 def _compile(raw: bool, job: Job) -> Compilation:
     trial, _ = observe(job, sample=lambda launch: ())
-    if is_script(job.op) and (tensors := scripts.tensors_in(trial.launches)[0].values()):
-        job = scripts.with_inputs(job, tensors)
+    if is_script(job.op):
+        job = scripts.with_inputs(job, scripts.tensors_in(trial.launches)[0].values())
     result = Compilation.of(job, trial)
     if trial.autotuning.available > 1:
         result.warnings.append(f"this is the autotuner's first choice: {trial.autotuning.chosen}")

@@ -44,7 +44,8 @@ def common_operations(
         ops = tuple(filter(each.implements, ops))
         if not ops:
             raise BadInput(
-                f"name the operation that {each.label} implements: {', '.join(OPERATIONS)}"
+                f"name the operation that {each.label} implements: {', '.join(OPERATIONS)}, "
+                "or a file that defines one"
             )
     return tuple(op for op in ops if not any(map(op.form.objection, shapes))) or ops
 

@@ -218,7 +218,7 @@ def _trace(focus: Focus, job: Job) -> IndexMap:
     tensors = outputs | inputs
     shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
     lead = _largest(tensors.values()) if job.op.is_users else job.case.shape
-    if is_script(job.op) and tensors:
+    if is_script(job.op):
         job = scripts.with_inputs(job, tensors.values())
     element = focus.flat_element(lead) if tensors else None
     elements = {name: job.index_in(name, shapes, element) for name in shapes if element is not None}

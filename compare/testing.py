@@ -1,10 +1,11 @@
 """`abreast check` for your own test suite."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 
 
 def assert_correct(
-    op: str,
+    op: str | os.PathLike[str],
     fn: Callable[..., object],
     *,
     dtypes: Iterable[object] = (),
@@ -14,6 +15,8 @@ def assert_correct(
 ) -> None:
     """Raise AssertionError, with the diagnosis, unless `fn` is a right implementation of `op`.
 
+    `op` is a built-in's name, or a file that defines an operation.
+
     `fn` gets the cases that `abreast check` gives a file, in this process. If it cannot be checked
     on this machine the error is a RuntimeError. What does not fail it comes as a warning.
     """
@@ -22,17 +25,22 @@ def assert_correct(
 
     from ..bindings.errors import Unavailable
     from .check import check
-    from .parsing import parse_dtype, parse_operation
+    from .parsing import names_a_file, parse_dtype, parse_operation
     from .printers.check import findings
     from .request import Request
     from .target import choose_target
     from .user.implementations import UserFunction
+    from .user.operation import UserOperation
+    from .user.recognition import find_operation
+    from .worker import NoWorker
 
     implementation = UserFunction.of(fn)
     chosen = tuple(map(tuple, shapes)), tuple(parse_dtype(str(dtype)) for dtype in dtypes)
-    request = Request(
-        (parse_operation(op),), (implementation,), choose_target(device, arch), *chosen
-    )
+    op, target, worker = os.fspath(op), choose_target(device, arch), NoWorker()
+    operation = find_operation(op, (), target, worker) if names_a_file(op) else parse_operation(op)
+    if isinstance(operation, UserOperation) and operation.is_script:
+        raise ValueError(operation.without_reference)
+    request = Request((operation,), (implementation,), target, *chosen, worker=worker)
     (result,) = check(request).results
     if result.status == "unavailable":
         raise Unavailable(f"{op} cannot be checked here: {result.reason}")

@@ -152,6 +152,15 @@ class Worker:
         )
 
 
+class NoWorker(Worker):
+    """For a function that is already in hand, and so cannot be sent to another process."""
+
+    def call(
+        self, function: Callable[..., Result], *arguments: object, patient: bool = False
+    ) -> Result:
+        return function(*arguments)
+
+
 def _serve(control: socket.socket) -> NoReturn:
     """Forks a worker for each "+" and ends it at the "-". Goes when its parent does."""
     import triton  # noqa: F401 (imported once here, for every worker)

@@ -3,7 +3,10 @@
 import shlex
 
 import pytest
+import torch
 from helpers import EXAMPLES, edited, kinds, write
+
+from abreast.testing import assert_correct
 
 GELU = EXAMPLES / "gelu" / "gelu.py"
 GELU_TRITON, GELU_CUDA = GELU.with_name("gelu_triton.py"), GELU.with_name("gelu_cuda.py")
@@ -155,3 +158,17 @@ def test_a_bad_declaration_gets_one_line(source, words, message, cli, tmp_path):
     code, out, err = cli("check", op, *words.split(), "--device", "sim")
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_in_a_test_suite():
+    assert_correct(GELU, torch.nn.functional.gelu, dtypes=["float32"], device="sim")
+    with pytest.raises(AssertionError, match="wrong-result"):
+        assert_correct(GELU, torch.relu, dtypes=["float32"], device="sim")
+
+
+def test_files_may_be_named_after_the_libraries(report, tmp_path):
+    files = [
+        write(tmp_path / name, each.read_text())
+        for name, each in (("triton.py", GELU_TRITON), ("cuda.py", GELU_CUDA))
+    ]
+    assert report("check", GELU, "-i", files[1], "-i", files[0], "--shape", "33")[0] == 0

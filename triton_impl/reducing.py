@@ -28,7 +28,8 @@ SIZES = ["rows", "width", "stride", "chunk_width", "chunks"]
 
 @triton.jit
 def cut_chunk(width, stride, chunk_width, chunks, TILE: tl.constexpr):
-    let_next_kernel_start()
+    if TILE.overlaps:
+        let_next_kernel_start()
     row, piece = own_chunk(chunks)
     column, length = chunk_extent(piece, width, chunk_width)
     return cut_run(row, stride, column, length, TILE.block, TILE.vector, TILE.ragged)
@@ -60,7 +61,7 @@ class Reducing:
         ragged = (width | stride) % vector != 0
         if width * itemsize <= TILE_MAX_BYTES:
             tile, warps = (
-                choose_strips(width, 8, rows, warps)
+                choose_strips(width, 8, rows, warps or 4)
                 if width <= self.strips_max_width and width % vector
                 else choose_tile(width, itemsize, ragged, 1, rows, warps)
             )
@@ -76,7 +77,8 @@ class Reducing:
 
         is_lone = width * itemsize <= self.lone_warp_max_bytes
         size, chunk_warps = (LONE_WARP_BYTES, 1) if is_lone else (CHUNK_BYTES, self.chunk_warps)
-        tile = Tile(1, size // itemsize, 0, vector, ragged)
+        # Lone warps start as fast as the GPU can start them, and the signal would cost 28%.
+        tile = Tile(1, size // itemsize, 0, vector, ragged, overlaps=not is_lone)
         cut = Chunking.of(width, tile.block)
         partials = torch.empty((height, cut.per_row), dtype=torch.float32, device=x.device)
         sizes = width, stride, cut.width, cut.per_row

@@ -45,7 +45,7 @@ def row_sum_chunks(x_ptr, partials_ptr, width, stride, chunk_width, chunks, TILE
     tl.store(partials_ptr + tl.program_id(0), sum_run(run, xs))
 
 
-_STRATEGIES = Reducing(row_sum_tile, row_sum_chunks, strips_max_width=31, chunk_warps=8)
+_STRATEGIES = Reducing(row_sum_tile, row_sum_chunks, strips_max_width=63, chunk_warps=8)
 
 tuned = _STRATEGIES.launch
 switch_widths = {"plain": lambda itemsize: (PLAIN_MAX_BLOCK,), "tuned": _STRATEGIES.switch_widths}

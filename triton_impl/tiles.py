@@ -16,7 +16,7 @@ class Tile(NamedTuple):
     strips: int  # 0: a body, and edges if it is `ragged`
     vector: int
     ragged: bool
-    overlaps: bool = False  # it may start before the kernel that writes its rows has finished
+    overlaps: bool = False  # with the launch before it, or for a chunk with the one after
 
 
 @lru_cache(maxsize=1024)

@@ -150,7 +150,7 @@ def _masked(index_map: IndexMap, tensors: Tensors) -> str:
 
 def _gaps(index_map: IndexMap, tensors: Tensors) -> str:
     """To touch one is a fault, which would have stopped the trace."""
-    gap = (index_map.row_stride or 0) - index_map.shape[-1]
+    gap = index_map.row_stride - index_map.shape[-1] if index_map.row_stride else 0
     is_shown = gap > 0 and tensors.covers("load", "x") and index_map.status == "pass"
     return f"{counted(gap, 'element')}, never touched" if is_shown else ""
 

@@ -48,7 +48,7 @@ class UserFunction(Implementation):
         return _as_on_a_gpu(self.function, Loaded(ModuleType(self.label), set(), target))
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
-        return declared_dtypes(getattr(self.function, "__globals__", {}))
+        return declared_dtypes(getattr(self.function, "__globals__", {}), op.dtypes)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+import cuda  # noqa: F401 (NVIDIA's, before a user's cuda.py can take its name)
+
 from ... import simulator
 from ...bindings import host_code, simulated_cupy
 from ...bindings.errors import LimitExceeded
@@ -52,9 +54,13 @@ class _Neighbourhood:
         self.modules = {name: sys.modules.pop(name) for name in names}
 
     def _holds(self, name: str, module: ModuleType) -> bool:
-        spec = None if "." in name or name == "abreast" else vars(module).get("__spec__")
-        places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else ()
-        return any(Path(place).parent in self.folders for place in places)
+        spec = (
+            None
+            if "." in name or name == "abreast"
+            else getattr(module, "__dict__", {}).get("__spec__")
+        )
+        places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
+        return bool(places) and all(Path(place).parent in self.folders for place in places)
 
 
 _entered: list[_Neighbourhood] = []

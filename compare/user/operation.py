@@ -18,6 +18,7 @@ from . import reading
 from .loading import load
 from .problems import Problem
 
+_MODEST_SIZE = 64
 _FORMS = {form.name: form for form in (VECTORS, ROWS, FREE)}
 
 
@@ -90,8 +91,8 @@ class UserOperation(Operation):
     def how_to_shrink(self) -> str:
         if self.description.axes != ():
             return super().how_to_shrink
-        sizes = reading.sizes(self.definition.path)
-        example = " ".join(f"{name}={min(size, 64)}" for name, size in sizes.items())
+        sizes = reading.sizes_above(self.definition.path, _MODEST_SIZE)
+        example = " ".join(f"{name}={_MODEST_SIZE}" for name in sizes)
         return f"override its sizes{f', as in {example}' if example else ' with NAME=VALUE'}"
 
     @property

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,14 +49,17 @@ def constants(path: Path) -> list[str]:
     return list(dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store)))
 
 
-def sizes(path: Path) -> dict[str, int]:
-    """The constants that are worked out from whole numbers alone."""
-    found = {}
+def sizes_above(path: Path, limit: int) -> list[str]:
+    """The constants that are larger, or are a product or power of whole numbers."""
+    found = []
     for node in _parse_or_empty(path).body:
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            text = ast.unparse(node.value)
-            if re.fullmatch(r"[0-9]+( (\*|\*\*|<<) [0-9]+)*", text):
-                found[node.targets[0].id] = int(text) if text.isdigit() else sys.maxsize
+        for target in node.targets if isinstance(node, ast.Assign) else ():
+            names, values = (ast.unparse(n).strip("()").split(", ") for n in (target, node.value))  # type: ignore[attr-defined]
+            for name, value in zip(
+                names, values if len(names) == len(values) else (), strict=False
+            ):
+                is_size = re.fullmatch(r"[0-9]+( (\*|\*\*|<<) [0-9]+)*", value)
+                found += [name] if is_size and (not value.isdigit() or int(value) > limit) else []
     return found
 
 

@@ -131,5 +131,5 @@ def tensors_in(launches: Sequence[TracedLaunch]) -> tuple[Tensors, Tensors]:
 
 def with_inputs(job: Job, tensors: Iterable[torch.Tensor]) -> Job:
     """With the shape and dtype that the script turned out to use."""
-    largest = max(tensors, key=torch.numel)
-    return replace(job, case=Case(tuple(largest.shape) or (1,)), dtype=dtype_of(largest))
+    largest = max(tensors, key=torch.numel, default=torch.empty(()))
+    return replace(job, case=Case(tuple(largest.shape)), dtype=dtype_of(largest))
