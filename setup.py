@@ -53,7 +53,7 @@ class AbreastDistribution(Distribution):
 setup(
     package_dir={"abreast": "."},
     packages=["abreast", *(f"abreast.{folder}" for folder in FOLDERS)],
-    package_data={"": ["*.cu", "*.cuh", "*.cpp", "*.h", "py.typed"]},
+    package_data={"": ["*.cu", "*.cuh", "*.cpp", "*.h", "*.html", "*.css", "*.js", "py.typed"]},
     cmdclass={"build_py": BuildPython, "build_ext": BuildExtension},
     distclass=AbreastDistribution,
 )

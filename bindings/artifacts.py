@@ -22,9 +22,12 @@ class Artifacts:
     unsaved: Source | None = None  # source that may be in no file
 
     def line(self, place: SourceLine) -> str:
+        return self.indented_line(place).lstrip()
+
+    def indented_line(self, place: SourceLine) -> str:
         if self.unsaved and place.file == str(self.unsaved.path):
-            return "".join(self.unsaved.text.split("\n")[place.line - 1 : place.line]).strip()
-        return linecache.getline(place.file, place.line).strip()
+            return "".join(self.unsaved.text.split("\n")[place.line - 1 : place.line]).rstrip()
+        return linecache.getline(place.file, place.line).rstrip()
 
 
 def of_cuda(source: Source, name: str, compiled: Compiled) -> Artifacts:

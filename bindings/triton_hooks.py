@@ -90,3 +90,13 @@ def refusing_huge_blocks() -> Iterator[None]:
         yield
     finally:
         knobs.runtime.jit_cache_hook = previous
+
+
+@contextmanager
+def compiling_regardless() -> Iterator[None]:
+    """A file may set TRITON_INTERPRET for itself, and an interpreted kernel would go unchecked."""
+    from triton import knobs
+
+    with knobs.runtime.scope():  # which also restores the variable
+        knobs.runtime.interpret = False
+        yield

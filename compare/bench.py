@@ -20,7 +20,8 @@ from .job import Job
 from .peers import TORCH
 from .request import MAX_TIMED, MAX_TRACED, Request
 from .sweep import Sweep
-from .timing import ceiling, rounds
+from .timing import rounds
+from .timing.ceiling import Ceiling, measure_ceiling, properties
 from .timing.clocks import Call, Method
 from .timing.conditions import Conditions
 from .worker import WorkerLost
@@ -51,15 +52,19 @@ def bench(
     request: Request,
     options: BenchOptions = BenchOptions(),
     on_progress: Callable[[BenchReport], None] = lambda report: None,
+    ceiling: Ceiling | None = None,
 ) -> BenchReport:
-    """`on_progress` gets the unfinished report after each case but the last."""
+    """`on_progress` gets the unfinished report after each case but the last.
+
+    The ceiling is measured, unless this run already has one.
+    """
     heats = list(_plan(request, options))
     report = BenchReport(complete=False)
     if options.sweep:
         report.sweep, report.swept_axis = options.sweep.name, options.sweep.axis
     if not request.target.is_simulated:
         with request.target.running():
-            report.ceiling = ceiling.measure_ceiling()
+            report.ceiling = ceiling or measure_ceiling()
     for number, heat in enumerate(heats, 1):
         request.progress(f"measuring {heat}: {number}/{len(heats)}")
         for job, result in _measure(request, options, list(heat.jobs), report).items():
@@ -140,7 +145,7 @@ def _measure(
 
 
 def _time(
-    request: Request, options: BenchOptions, results: dict[Job, BenchResult], top: ceiling.Ceiling
+    request: Request, options: BenchOptions, results: dict[Job, BenchResult], top: Ceiling
 ) -> None:
     involved = [job.implementation for job in results]
     awkward = [] if options.cupti else [job for job in results if not _fits_a_graph(request, job)]
@@ -191,7 +196,7 @@ def _sample(
             function = verification.first_output_of(job)
             return lambda copy: function(*copies[copy])
 
-        conditions = Conditions(str(ceiling.properties().uuid), own_processes)
+        conditions = Conditions(str(properties().uuid), own_processes)
         calls = [on_copies(job) for job in jobs]
         samples = rounds.time_interleaved(calls, input_bytes, method, budget, conditions)
         return samples, conditions.warnings()

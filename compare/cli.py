@@ -12,10 +12,12 @@ from typing import Any, NoReturn
 import click
 
 from ..bindings.errors import LimitExceeded, Unavailable
+from . import completion
 from .errors import BadInput, ExitCode
 from .listings import STAGES
 from .options import (
     Number,
+    choosing_options,
     output_options,
     prepare,
     request_options,
@@ -30,13 +32,21 @@ _BROKEN_PIPE = 141
 def _only_one(context: click.Context, parameter: click.Parameter, words: Sequence[str]) -> object:
     from .parsing import split_settings
 
-    if len(split_settings(words)[0]) != 1:
+    if len(split_settings(words)[0]) != 1 and not context.resilient_parsing:
         raise click.UsageError(f"{context.info_name} takes one operation or file")
     return words
 
 
 _one_operation = click.argument(
-    "ops", nargs=-1, required=True, metavar="OP|FILE [NAME=VALUE]...", callback=_only_one
+    "ops",
+    nargs=-1,
+    required=True,
+    metavar="OP|FILE [NAME=VALUE]...",
+    callback=_only_one,
+    shell_complete=completion.operations,
+)
+_operations = click.argument(
+    "ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...", shell_complete=completion.operations
 )
 
 
@@ -53,7 +63,7 @@ def cli() -> None:
 
 
 @cli.command()
-@click.argument("ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...")
+@_operations
 @request_options
 def compare(**options: Any) -> ExitCode:
     """Check, map and time an operation; with none, summarise all.
@@ -69,7 +79,7 @@ def compare(**options: Any) -> ExitCode:
 
 
 @cli.command()
-@click.argument("ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...")
+@_operations
 @click.option("--large", is_flag=True, help="Add a case of over 2^31 elements. Needs a GPU.")
 @click.option("--sanitize", is_flag=True, help="Also run compute-sanitizer. Needs a GPU.")
 @request_options
@@ -89,7 +99,7 @@ def check(large: bool, sanitize: bool, **options: Any) -> ExitCode:
 
 
 @cli.command()
-@click.argument("file")
+@click.argument("file", shell_complete=completion.scripts)
 @click.argument("settings", nargs=-1, metavar="[NAME=VALUE]...")
 @running_options
 def run(file: str, settings: Sequence[str], **options: Any) -> ExitCode:
@@ -177,7 +187,7 @@ def ir(**options: Any) -> ExitCode:
 
 
 @cli.command()
-@click.argument("ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...")
+@_operations
 @click.option(
     "--suite",
     type=click.Choice(["standard"]),
@@ -263,7 +273,50 @@ def diff(
 
 
 @cli.command()
-@click.argument("op", required=False)
+@click.argument(
+    "ops",
+    nargs=-1,
+    metavar="[OP|FILE]... [NAME=VALUE]... | RESULT.json...",
+    shell_complete=completion.operations_or_results,
+)
+@choosing_options
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    default="report.html",
+    help="Default: report.html. Name a .json file to make the page later, anywhere.",
+)
+@verbose_option
+def report(ops: Sequence[str], output: Path, **options: Any) -> ExitCode:
+    """Write one page with verdicts, maps, times and code.
+
+    It comes from a fresh run, or from results that were saved as JSON.
+
+    \b
+    Example:
+      abreast report softmax -o report.html
+    """
+    results = [Path(word) for word in ops if word.lower().endswith(".json")]
+    if results:
+        if len(results) < len(ops) or options["impls"] or options["shapes"] or options["dtypes"]:
+            raise BadInput("saved results are shown whole: leave out operations and options")
+        from .report.command import report_saved
+
+        code = report_saved(results, output)
+    else:
+        format_name = "json" if output.suffix == ".json" else "html"
+        request, destination = prepare(ops, format_name=format_name, output=output, **options)
+        from .commands import run_report
+
+        code = run_report(request, destination)
+    if output != Path("-"):
+        click.echo(f"Wrote {output}.", err=True)
+    return code
+
+
+@cli.command()
+@click.argument("op", required=False, shell_complete=completion.built_in_operations)
 @click.option("--op", "own", metavar="NAME", help="Declare an operation of your own instead.")
 @click.option(
     "--backend", type=click.Choice(["triton", "cuda"]), default="triton", help="Default: triton."
@@ -329,9 +382,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
 
     def fail(message: object, code: int) -> NoReturn:
+        from .printers.layout import printable
+
         if "--verbose" in arguments:
             traceback.print_exc()
-        click.echo(f"abreast: {' '.join(str(message).split())}", err=True)
+        click.echo(f"abreast: {' '.join(printable(str(message)).split())}", err=True)
         sys.exit(code)
 
     try:

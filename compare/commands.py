@@ -18,8 +18,8 @@ from .doctor import doctor
 from .environment import Environment
 from .errors import BadInput, ExitCode
 from .mapping import Focus, map_indices
-from .output import Output, Presentation, require_writable, write_file
-from .overview import compare
+from .output import Output, Presentation
+from .overview import CompareReport, compare
 from .printers import bench as bench_printer
 from .printers import check as check_printer
 from .printers import diff as diff_printer
@@ -31,11 +31,13 @@ from .printers import plot as plot_printer
 from .printers import reduction as reduction_printer
 from .printers import script as script_printer
 from .printers.layout import Section
+from .report.gathering import gather
 from .request import Request
 from .session import presentation, running
 from .target import choose_target
 from .user.operation import UserOperation
 from .user.scripts import run_script
+from .writing import require_writable, write_file
 
 
 def run_compare(request: Request, output: Output) -> ExitCode:
@@ -47,6 +49,17 @@ def run_compare(request: Request, output: Output) -> ExitCode:
             "compare", request, report, sections, partial(overview_printer.records, report)
         )
     )
+    return _exit_code(report)
+
+
+def run_report(request: Request, output: Output) -> ExitCode:
+    with running(request) as watched:
+        report = gather(watched)
+    output.deliver(presentation("report", request, report, list, list))
+    return _exit_code(report)
+
+
+def _exit_code(report: CompareReport) -> ExitCode:
     parts: Iterable[str] = (
         *(result.status for result in report.check.results),
         *(result.status for result in report.bench.results),

@@ -1,5 +1,6 @@
 """What an exception from an implementation means, told in terms of its author's own lines."""
 
+import errno
 import linecache
 import re
 import sysconfig
@@ -23,6 +24,11 @@ _NOT_THE_USERS = [
     *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
 ]
 _COMPILER_LIMIT = re.compile("out of resource|exceeds triton maximum|bytes of shared memory")
+_CANNOT_WRITE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
+_CACHES: dict[tuple[str, ...], tuple[str, str]] = {
+    ("triton", "runtime", "cache.py"): ("Triton's cache", "TRITON_CACHE_DIR"),
+    ("bindings", "host_code.py"): ("abreast's cache", "ABREAST_CACHE_DIR"),
+}
 _GPU_FAULTS = {
     "misaligned.address": "misaligned-access",
     "illegal.(memory|address)": "out-of-bounds",
@@ -46,6 +52,8 @@ def interpret(error: BaseException, row_width: int = 0) -> Verdict:
         return Verdict(stopped="unavailable", reason=str(error))
     if is_out_of_memory(error):
         return Verdict(stopped="unavailable", reason=NO_ROOM)
+    if missing := _what_the_machine_lacks(error):
+        return Verdict(stopped="unavailable", reason=str(missing))
     if isinstance(error, simulator.TooSlow):
         return Verdict(stopped="unavailable", reason=str(error), skipped=True)
     if isinstance(error, RuntimeError) and re.search("CUDA|launch", str(error)):
@@ -59,6 +67,19 @@ def interpret(error: BaseException, row_width: int = 0) -> Verdict:
     return Verdict(
         stopped="todo" if isinstance(error, NotImplementedError) else "error", reason=reason
     )
+
+
+def _what_the_machine_lacks(error: BaseException) -> Unavailable | None:
+    if "Failed to find C compiler" in str(error):
+        return Unavailable("Triton found no C compiler", "sudo apt install gcc")
+    if not (isinstance(error, OSError) and error.errno in _CANNOT_WRITE):
+        return None
+    files = {Path(frame.filename).parts[-3:] for frame in traceback.extract_tb(error.__traceback__)}
+    for file, (cache, variable) in _CACHES.items():
+        if file in {parts[-len(file) :] for parts in files}:
+            reason = f"{cache} cannot be written ({error.strerror})"
+            return Unavailable(reason, f"set {variable} to a folder with room")
+    return None
 
 
 def _is_users(frame: traceback.FrameSummary) -> bool:

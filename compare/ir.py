@@ -1,6 +1,6 @@
 """What did the compilers make of it? Every stage, for the launches that a real call would make."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,8 @@ from .user import scripts
 from .user.implementations import CudaFile
 from .user.operation import is_script
 
+_CONTEXT_LINES = 7
+
 
 @dataclass
 class CompiledLine:
@@ -36,6 +38,8 @@ class CompiledLine:
     is_own: bool  # in the kernel's own file, rather than in a header or a library
     ptx: list[str] = field(default_factory=list)
     sass: list[str] = field(default_factory=list)
+    places: dict[str, list[int]] = field(default_factory=dict)  # of those, in each stage's lines
+    excerpt: list[str] = field(default_factory=list)  # itself, after some lines that gave no code
 
 
 @dataclass
@@ -133,6 +137,7 @@ def _describe(
     except Unavailable as missing:
         result.warnings.append(f"there is no SASS, because {missing}")
     sass = machine_code.instructions(stages.get("sass", ""))
+    shown = stages if raw else {name: listings.clean(name, text) for name, text in stages.items()}
     return CompiledKernel(
         *(result.op, result.impl, result.shape, result.dtype, footprint.kernel, artifacts.language),
         registers=footprint.registers,
@@ -141,30 +146,40 @@ def _describe(
         digest=Digest.of(kernel),
         sass_instructions=len(sass) or None,
         layouts=layouts(stages.get("ttgir", "")),
-        stages=stages
-        if raw
-        else {name: listings.clean(name, text) for name, text in stages.items()},
-        lines=_by_line(artifacts, kernel.instructions, sass),
+        stages=shown,
+        lines=_by_line(artifacts, shown, kernel.instructions, sass),
     )
 
 
 def _by_line(
     artifacts: Artifacts,
+    shown: dict[str, str],
     ptx: list[Instruction],
-    sass: Iterable[machine_code.MachineInstruction],
+    sass: Sequence[machine_code.MachineInstruction],
 ) -> list[CompiledLine]:
     """In the kernel's own file, an instruction is listed once: under the innermost line."""
     own_file = next((each.stack[-1].file for each in ptx if each.stack), None)
     lines: dict[SourceLine, CompiledLine] = {}
-    stages: dict[str, Iterable[Instruction | machine_code.MachineInstruction]]
+    stages: dict[str, Sequence[Instruction | machine_code.MachineInstruction]]
     stages = {"ptx": ptx, "sass": sass}
     for stage, instructions in stages.items():
-        for instruction in instructions:
+        texts = [" ".join(instruction.text.split()) for instruction in instructions]
+        positions = listings.locate(texts, shown.get(stage, ""))
+        for instruction, text, position in zip(instructions, texts, positions, strict=True):
             stack = instruction.stack
             own = [place for place in stack if place.file == own_file]
             for place in (*(place for place in stack if place not in own), *own[:1]):
                 if place not in lines:
                     code = artifacts.line(place)
                     lines[place] = CompiledLine(place.file, place.line, code, place in own)
-                getattr(lines[place], stage).append(" ".join(instruction.text.split()))
-    return sorted(lines.values(), key=lambda each: (not each.is_own, each.file, each.line))
+                getattr(lines[place], stage).append(text)
+                if position is not None:
+                    lines[place].places.setdefault(stage, []).append(position)
+    ordered = sorted(lines.values(), key=lambda each: (not each.is_own, each.file, each.line))
+    for before, each in zip([None, *ordered], ordered, strict=False):
+        reached = before.line if before and before.file == each.file else 0
+        numbers = range(max(reached, each.line - _CONTEXT_LINES) + 1, each.line + 1)
+        each.excerpt = [artifacts.indented_line(SourceLine(each.file, n)) for n in numbers]
+        if numbers.start > reached + 1 and "" in each.excerpt[:-1]:  # begin with a paragraph
+            del each.excerpt[: len(each.excerpt) - 1 - each.excerpt[-2::-1].index("")]
+    return ordered

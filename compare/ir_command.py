@@ -8,11 +8,12 @@ from pathlib import Path
 from ..reference.cases import format_shape
 from .errors import BadInput, ExitCode
 from .ir import Compilation, IrReport, compile_all
-from .output import Output, write_file
+from .output import Output
 from .printers import ir as printer
 from .printers.layout import Section, counted, grouped
 from .request import Request
 from .session import presentation, running
+from .writing import write_file
 
 _SOURCE_SUFFIXES = {"triton": "py", "cuda": "cu"}
 _TIED_TO_LINES = ("ptx", "sass")

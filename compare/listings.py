@@ -2,6 +2,9 @@
 
 import difflib
 import re
+from bisect import bisect
+from collections.abc import Sequence
+from itertools import accumulate
 
 STAGES = ("source", "ttir", "ttgir", "llir", "ptx", "sass")
 
@@ -42,6 +45,19 @@ def clean(stage: str, text: str) -> str:
     for pattern in _NOISE.get(stage, ()):
         text = re.sub(pattern, "", text)
     return text if stage == "source" else re.sub(r"\n\s*\n", "\n", text).strip("\n") + "\n"
+
+
+def locate(instructions: Sequence[str], listing: str) -> list[int | None]:
+    """The line that each one begins on. They come in the listing's order, with single spaces."""
+    lines = [" ".join(line.split()) for line in listing.splitlines()]
+    text, starts = " ".join(lines), [0, *accumulate(len(line) + 1 for line in lines)]
+    places: list[int | None] = []
+    reached = 0
+    for instruction in instructions:
+        found = text.find(instruction, reached)
+        reached = reached if found < 0 else found + len(instruction)
+        places.append(None if found < 0 else bisect(starts, found) - 1)
+    return places
 
 
 def normalise(stage: str, text: str) -> list[str]:

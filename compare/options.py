@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from . import completion
+
 if TYPE_CHECKING:
     from .output import Output
     from .request import Request
@@ -52,7 +54,7 @@ output_options = _options(
     verbose_option,
 )
 
-running_options = _options(
+_where_options = _options(
     click.option(
         "--seed",
         type=click.IntRange(0, 2**63 - 1),
@@ -64,6 +66,7 @@ running_options = _options(
         "--device",
         default="auto",
         metavar="auto|cuda[:N]|sim",
+        shell_complete=completion.devices,
         help="Default: a GPU if there is one, else the simulator.",
     ),
     click.option("--arch", metavar="sm_NN", help="Default: the GPU's, or sm_90 in the simulator."),
@@ -74,16 +77,16 @@ running_options = _options(
         metavar="SECONDS",
         help="For one case of your own file, compilation included. Default: 60.",
     ),
-    output_options,
 )
 
-request_options = _options(
+choosing_options = _options(
     click.option(
         "-i",
         "--impl",
         "impls",
         multiple=True,
         metavar="IMPL",
+        shell_complete=completion.implementations,
         help="Your own FILE[:function], or a name from `abreast list` with optional launch "
         "parameters, as in triton:plain@block=1024,warps=8. "
         "Repeatable. Default: triton and cuda.",
@@ -97,6 +100,7 @@ request_options = _options(
         "dtypes",
         multiple=True,
         metavar="DTYPE",
+        shell_complete=completion.dtypes,
         help="float32, float16 or bfloat16. Repeatable.",
     ),
     click.option(
@@ -119,8 +123,11 @@ request_options = _options(
         metavar="INPUT",
         help="Pass this optional input too, as in --with residual.",
     ),
-    running_options,
+    _where_options,
 )
+
+running_options = _options(_where_options, output_options)
+request_options = _options(choosing_options, output_options)
 
 
 def prepare(

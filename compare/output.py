@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-import os
+import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,12 @@ from pathlib import Path
 
 from rich.console import Console
 
-from ..bindings.files import write_atomically
 from .environment import Environment
 from .errors import BadInput
 from .printers import formats
 from .printers.layout import Section
+from .report import page
+from .writing import deliver_text, is_special, require_writable, write_file
 
 _FORMATS_BY_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown"}
 _UNBOUNDED_WIDTH = 200  # for text that no terminal shows
@@ -32,27 +33,6 @@ class Presentation:
     records: Callable[[], Sequence[Mapping[str, object]]]
 
 
-def require_writable(path: Path) -> None:
-    folder = path.resolve().parent
-    if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise BadInput(f"cannot write {path}: {folder} is not a writable folder")
-
-
-def _is_special(path: Path) -> bool:
-    """A pipe, or /dev/stdout."""
-    return path.exists() and not path.is_file()
-
-
-def write_file(path: Path, content: bytes) -> None:
-    try:
-        if _is_special(path):
-            path.write_bytes(content)
-        else:
-            write_atomically(path.resolve(), content)
-    except OSError as error:
-        raise BadInput(f"cannot write {path} ({error.strerror})") from error
-
-
 class Output:
     def __init__(self, format_name: str | None, path: Path | None) -> None:
         """Refuses an impossible file now, rather than after the work."""
@@ -63,27 +43,22 @@ class Output:
 
     def save_draft(self, shown: Presentation) -> None:
         """So that even a process that is killed leaves what it had. A pipe gets only the last."""
-        if self.path and not _is_special(self.path):
+        if self.path and not is_special(self.path):
             with contextlib.suppress(BadInput):  # `deliver` will say so
-                write_file(self.path, self._render(shown).encode())
+                write_file(self.path, self._render(shown).encode(errors="replace"))
 
     def deliver(self, shown: Presentation) -> None:
         if self.format == "table" and not self.path and sys.stdout.isatty():
             formats.print_sections(Console(), shown.heading, shown.sections())
             return
-        text = self._render(shown)
-        if not self.path:
-            sys.stdout.write(text)
-            return
-        try:
-            write_file(self.path, text.encode())
-        except BadInput as error:
-            sys.stdout.write(text)
-            raise BadInput(f"{error}; it went to stdout") from error
+        deliver_text(self.path, self._render(shown))
 
     def _render(self, shown: Presentation) -> str:
         if self.format == "json":
             return formats.as_json(shown.command, shown.environment, shown.report)
+        if self.format == "html":
+            document = formats.as_json(shown.command, shown.environment, shown.report)
+            return page.render({"the result": json.loads(document)})
         if self.format == "csv":
             where = {"device": shown.environment.device, "arch": shown.environment.arch}
             return formats.as_csv([{**record, **where} for record in shown.records()])

@@ -47,7 +47,7 @@ def _compare_one(request: Request, report: CompareReport) -> None:
     to_measure = quick if simulated else request
     filled = tuple(shape for shape in to_measure.shapes if 0 not in shape)
     if filled or not request.shapes:
-        measured = bench(replace(to_measure, shapes=filled))
+        measured = bench(replace(to_measure, shapes=filled), ceiling=report.bench.ceiling)
         report.bench.results += measured.results
         report.bench.ceiling = measured.ceiling
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from . import environment
 from .output import Presentation
-from .printers.layout import Section
+from .printers.layout import Section, printable
 from .request import Request
 from .target import Target
 from .worker import collect_garbage_rarely
@@ -29,7 +29,9 @@ def running(request: Request) -> Iterator[Request]:
             yield replace(request, progress=_occasional_lines())
             return
         with console.status("starting") as status:
-            yield replace(request, progress=lambda activity: status.update(Text(activity)))
+            yield replace(
+                request, progress=lambda activity: status.update(Text(printable(activity)))
+            )
 
 
 def _occasional_lines() -> Callable[[str], None]:
@@ -40,7 +42,7 @@ def _occasional_lines() -> Callable[[str], None]:
         nonlocal last
         if time.monotonic() - last > _LOG_SECONDS:
             last = time.monotonic()
-            print(activity, file=sys.stderr)
+            print(printable(activity), file=sys.stderr)
 
     return log
 

@@ -118,6 +118,7 @@ class Worker:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-u", "-m", __name__, str(theirs.fileno())],
                     pass_fds=[theirs.fileno()],
+                    env={k: v for k, v in os.environ.items() if k != "TRITON_INTERPRET"},
                     stdin=subprocess.DEVNULL,
                     stdout=_STDERR,  # stdout is for the report
                     start_new_session=True,  # so that Ctrl-C reaches us alone, and we end them all

@@ -54,6 +54,13 @@ def _unescape(text: str) -> str:
 
 def parse(ptx: str) -> dict[str, Kernel]:
     """Every kernel of a module, by name."""
+    try:
+        return _parse_module(ptx)
+    except (LookupError, ValueError, OverflowError) as error:
+        raise UnsupportedPtx(f"the simulator cannot read this PTX: {error}") from error
+
+
+def _parse_module(ptx: str) -> dict[str, Kernel]:
     ptx = _COMMENT_OR_STRING.sub(lambda found: found[1] or "", without_false_lines(ptx))
     files = {int(number): _unescape(path) for number, path in _FILE.findall(ptx)}
     module_variables = [_parse_variable(text) for text in _MODULE_VARIABLE.findall(ptx)]

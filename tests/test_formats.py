@@ -111,7 +111,8 @@ def test_kernels_are_found_among_host_code(report, tmp_path):
         namespace mine {
         __global__ void __launch_bounds__(256) first(Pair* p) { p->a = twice(p->b) * kTwo; }
         }
-        template <typename T, int N> __global__ void second(T* x) { x[N] = std::numeric_limits<T>::lowest(); }
+        template <typename T, int N>
+        __global__ void second(T* x) { x[N] = std::numeric_limits<T>::lowest(); }
         std::vector<Tensor> forward(Tensor x, int n = 1) {
             constexpr int kSlot = 7;
             const char* brace = "}";
@@ -126,7 +127,7 @@ def test_kernels_are_found_among_host_code(report, tmp_path):
     assert device_code.kernel_names(path, "float") == names
     code, found = report("ir", path)
     assert (code, [kernel["name"] for kernel in found["kernels"]]) == (0, names), found["results"]
-    assert 19 in [line["line"] for line in found["kernels"][2]["lines"]]
+    assert 20 in [line["line"] for line in found["kernels"][2]["lines"]]
 
 
 def test_a_cu_file_with_no_entry_point_lists_its_kernels(check):
@@ -142,12 +143,18 @@ def test_a_cu_file_with_no_entry_point_lists_its_kernels(check):
         (["add"], FORMATS / "tutorial.py", "a + b, inside", "a - b, inside", "wrong-result"),
         ([PROBLEM, *SMALL], MODEL, "gain_ptr + columns", "x_ptr + columns", "wrong-result"),
         ([TASK], SUBMISSION, "triton.cdiv(left.numel(), 1024)", "1", "unwritten-output"),
-        ([TASK], SUBMISSION, "    return product", "    left.zero_()\n    return product", "input-modified"),
+        (
+            [TASK],
+            SUBMISSION,
+            "    return product",
+            "    left.zero_()\n    return product",
+            "input-modified",
+        ),
         (["row_sum"], FORMATS / "solve.py", "other=0.0", "other=1.0", "padding-identity"),
         (["fma"], FORMATS / "raw_kernel.py", "if (i < n) ", "", "out-of-bounds"),
         (["fma"], FORMATS / "raw_kernel.py", "i < n", "i < n - 1", "unwritten-output"),
     ],
-)  # fmt: skip
+)
 def test_a_wrong_file_fails(op, file, old, new, kind, check, device, tmp_path):
     shutil.copy(TASK.with_name("task.py"), tmp_path)
     narrowed = [] if op[0] == TASK else ["--dtype", "float32"]
@@ -186,11 +193,23 @@ def test_a_raw_kernel_on_torch_tensors(pointer, check, device, tmp_path):
         ("relu", "a: int, b: int, n: int", "b.copy_(a.relu()[:n])"),
         ("fma", "x, y, out, n, a, b", "out.copy_(a * x + b * y)"),
         ("softmax", "x, out, N", "out.copy_(x[:N].softmax(0))"),
-        ("cumsum", "x, out, n_cols, n_rows", "out.copy_(x.view(n_rows, n_cols).double().cumsum(1))"),
-        ("rmsnorm", "x, w, out, N, eps", "out.copy_(x * (x.double().square().mean() + eps).rsqrt() * w)"),
-        ("attention", "Q, K, V, out, M, N, d", "out.copy_((Q.double() @ K.double().T / d**0.5).softmax(1) @ V.double())"),
+        (
+            "cumsum",
+            "x, out, n_cols, n_rows",
+            "out.copy_(x.view(n_rows, n_cols).double().cumsum(1))",
+        ),
+        (
+            "rmsnorm",
+            "x, w, out, N, eps",
+            "out.copy_(x * (x.double().square().mean() + eps).rsqrt() * w)",
+        ),
+        (
+            "attention",
+            "Q, K, V, out, M, N, d",
+            "out.copy_((Q.double() @ K.double().T / d**0.5).softmax(1) @ V.double())",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_solve_for_each_form(op, signature, body, check, tmp_path):
     path = write(tmp_path / "solution.py", f"def solve({signature}):\n    {body}")
     code, result = check(op, "-i", path)

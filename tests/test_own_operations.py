@@ -52,15 +52,27 @@ ERF = "0.5 * x * (1 + tl.erf(x * 0.5**0.5))"
     ("op", "old", "new", "kind", "tensor"),
     [
         (GELU, ", mask=offsets < n).to", ").to", "out-of-bounds", "x_ptr"),
-        (GELU, ERF, "x * tl.sigmoid(1.5957691 * (x + 0.044715 * x * x * x))", "low-precision-accumulation", "out"),
+        (
+            GELU,
+            ERF,
+            "x * tl.sigmoid(1.5957691 * (x + 0.044715 * x * x * x))",
+            "low-precision-accumulation",
+            "out",
+        ),
         (GELU, ERF, f"{ERF} * tl.exp(x * x) / tl.exp(x * x)", "overflow-instability", "out"),
-        (GELU, "triton.cdiv(x.numel(), 1024)", "max(x.numel() // 1024, 1)", "unwritten-output", "out"),
+        (
+            GELU,
+            "triton.cdiv(x.numel(), 1024)",
+            "max(x.numel() // 1024, 1)",
+            "unwritten-output",
+            "out",
+        ),
         (LOSS, "best_ptr + row, best", "best_ptr + row, best | 1", "wrong-result", "out1"),
         (LOSS, 'other=-float("inf")', "other=0.0", "wrong-result", "out0"),
         (LOSS, "return loss, best", "return loss", "wrong-result", "out"),
         (LOSS, "empty_like(labels)", "empty_like(labels).int()", "wrong-result", "out"),
     ],
-)  # fmt: skip
+)
 def test_a_wrong_kernel_fails_and_its_command_repeats_that(
     op, old, new, kind, tensor, report, tmp_path
 ):

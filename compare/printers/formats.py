@@ -20,7 +20,7 @@ from ..ir import IrReport
 from ..mapping import IndexMap
 from ..saved import SCHEMA
 from . import mapping
-from .layout import Listing, Section
+from .layout import Listing, Section, printable
 from .lexers import OWN_LEXERS
 
 _STYLES = {
@@ -31,23 +31,18 @@ _STYLES = {
 }
 
 
-def _printable(text: str) -> str:
-    """A message may quote anything, and must not be able to drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
-
-
 def print_sections(console: Console, heading: str, sections: Sequence[Section]) -> None:
-    console.print(Text(_printable(heading), "bold"))
+    console.print(Text(printable(heading), "bold"))
     for section in sections:
         console.print()
         if section.title:
-            console.print(Text(_printable(section.title), "bold"), soft_wrap=True)
+            console.print(Text(printable(section.title), "bold"), soft_wrap=True)
         if section.listing:
             console.print(_highlighted(section.listing), soft_wrap=True)
         if section.rows:
             console.print(Padding(_table(section), (0, 0, 0, 2), expand=False))
         for note in section.notes:
-            console.print(Text(_wrapped(f"  {_printable(note)}", console)), soft_wrap=True)
+            console.print(Text(_wrapped(f"  {printable(note)}", console)), soft_wrap=True)
 
 
 def _wrapped(note: str, console: Console) -> str:
@@ -61,7 +56,7 @@ def _wrapped(note: str, console: Console) -> str:
 def _highlighted(listing: Listing) -> Text:
     if isinstance(listing.text, Text):
         return listing.text
-    code = _printable(listing.text.expandtabs(4))
+    code = printable(listing.text.expandtabs(4))
     lexer = OWN_LEXERS[listing.lexer]() if listing.lexer in OWN_LEXERS else listing.lexer
     text = Syntax("", lexer, theme="ansi_dark", background_color="default").highlight(code)
     text.rstrip()
@@ -72,16 +67,16 @@ def _table(section: Section) -> Table:
     table = Table(box=None, pad_edge=False, show_header=bool(section.headers), header_style="dim")
     for header in section.headers or [""] * len(section.rows[0]):
         justify = "right" if header in section.numeric else "left"
-        table.add_column(Text(_printable(header)), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        table.add_column(Text(printable(header)), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in section.rows:
-        table.add_row(*(Text(_printable(cell), _STYLES.get(cell, "")) for cell in row))
+        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
     return table
 
 
 def as_markdown(heading: str, sections: Sequence[Section]) -> str:
     def escaped(text: str) -> str:
         return re.sub(
-            r"([\\`*|<>\[\]&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(_printable(text).split())
+            r"([\\`*|<>\[\]&]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(printable(text).split())
         )
 
     def line(cells: Iterable[str]) -> str:
@@ -92,7 +87,7 @@ def as_markdown(heading: str, sections: Sequence[Section]) -> str:
         if section.title:
             blocks.append(f"### {escaped(section.title)}")
         if section.listing:
-            code = _printable(str(section.listing.text).expandtabs(4)).rstrip()
+            code = printable(str(section.listing.text).expandtabs(4)).rstrip()
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
             blocks.append(f"{fence}{section.listing.lexer}\n{code}\n{fence}")
         if section.rows:
@@ -132,9 +127,10 @@ def _plain(value: object) -> object:
 def as_csv(records: Sequence[Mapping[str, object]]) -> str:
     def inert(value: object) -> object:
         """A spreadsheet would run text that starts like a formula."""
-        return (
-            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-        )
+        if not isinstance(value, str):
+            return value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
 
     text = io.StringIO()
     columns = list(dict.fromkeys(column for record in records for column in record))

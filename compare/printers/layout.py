@@ -1,5 +1,6 @@
 """What a printer produces, before it is rendered for a terminal or as Markdown."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
@@ -27,6 +28,11 @@ class Section:
     notes: list[str] = field(default_factory=list)
     numeric: Sequence[str] = ()  # the headers of the columns to align on the right
     listing: Listing | None = None
+
+
+def printable(text: str) -> str:
+    """A message may quote anything, and must not drive the terminal or reorder what is read."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

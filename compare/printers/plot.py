@@ -112,8 +112,7 @@ def _finish(axes: Any, report: BenchReport, results: list[BenchResult]) -> dict[
     axes.set_xlabel(report.sweep)
     axes.set_ylabel("GB/s, cold L2" if report.ceiling else "PTX instructions (no times)")
     axes.grid(axis="y", alpha=0.3)
-    if report.ceiling:
-        top = report.ceiling.of(any(result.reads_only for result in results))
+    if top := next((r.gbps / r.share for r in results if r.gbps and r.share), None):
         drawn["ceiling"] = axes.axhline(top, color="black", linestyle="--", linewidth=1)
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     return drawn

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from ...bindings import cupy_arrays, device_code, host_code
+from ...bindings import cupy_arrays, device_code, host_code, triton_driver
 from ...bindings.nvrtc import Source
 from ...bindings.pretence import put_on_gpu
 from ...reference.cases import Case
@@ -45,6 +45,7 @@ class UserFunction(Implementation):
         return cls(f"{os.path.relpath(code.co_filename)}:{name}" if code else name, function)
 
     def bind(self, op: Operation, target: Target) -> Function:
+        triton_driver.require_compiler()
         return _as_on_a_gpu(self.function, Loaded(ModuleType(self.label), set(), target))
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:

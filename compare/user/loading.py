@@ -22,6 +22,7 @@ from ...bindings.errors import LimitExceeded
 from ...bindings.files import fingerprint
 from ...bindings.pretence import pretending
 from ...bindings.simulation import Simulation
+from ...bindings.triton_hooks import compiling_regardless
 from ..exceptions import describe
 from ..parsing import Settings
 from ..target import Target
@@ -133,6 +134,7 @@ def _import(path: Path, target: Target, settings: Settings) -> Loaded:
         # A tutorial's benchmark takes minutes, and opens a window.
         stack.enter_context(patch.object(testing.Mark, "run", lambda *_, **__: None))
         stack.enter_context(patch.object(sys, "argv", [str(path)]))
+        stack.enter_context(compiling_regardless())
         stack.enter_context(loaded.running())
         _execute(path, loaded, dict(settings))
     return loaded

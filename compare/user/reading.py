@@ -1,6 +1,7 @@
 """What can be told about a file without running it, which is for the worker."""
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from ..errors import BadInput
 
 SUFFIXES = (".py", ".cu")
+MAX_BYTES = 4 * 2**20
 
 
 def find_file(text: str) -> Path:
@@ -16,6 +18,10 @@ def find_file(text: str) -> Path:
         raise BadInput(f"there is no file {text!r}")
     if path.suffix not in SUFFIXES:
         raise BadInput(f"{text} is neither a .py nor a .cu file")
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{text} is larger than the limit for a source file, {MAX_BYTES >> 20} MiB")
+    if not os.access(path, os.R_OK):
+        raise BadInput(f"cannot read {text}: permission denied")
     return path.resolve()
 
 

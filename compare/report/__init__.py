@@ -1,0 +1,1 @@
+"""`abreast report`: results as one page that needs nothing but a browser."""

@@ -1,0 +1,120 @@
+"""Properties, on examples that are random but the same on every run."""
+
+import contextlib
+from functools import cache
+
+import pytest
+
+pytest.importorskip("hypothesis")
+
+from helpers import assert_all_pass, request_for
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from abreast import simulator
+from abreast.bindings import nvrtc
+from abreast.bindings.architectures import DEFAULT_ARCHITECTURE
+from abreast.bindings.files import KERNELS_CU
+from abreast.compare.check import check
+from abreast.compare.errors import BadInput
+from abreast.compare.parsing import parse_implementation, parse_shape, split_settings
+from abreast.reference import OPERATIONS
+from abreast.reference.dtypes import DTYPES
+from abreast.reference.forms import HEADS, ROWS, VECTORS
+
+seeded = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+words = st.from_regex("[a-z]{1,8}", fullmatch=True)
+
+
+@seeded
+@given(
+    st.lists(st.integers(0, 10**12), min_size=1, max_size=8),
+    st.sampled_from(["x", "X", "\N{MULTIPLICATION SIGN}", ", ", " x "]),
+    st.sampled_from(["{}", "({})", "[{}]", " {} "]),
+    st.sampled_from(["{}", "{:_}"]),
+)
+def test_a_shape_reads_back(sizes, separator, wrapping, digits):
+    assert parse_shape(wrapping.format(separator.join(map(digits.format, sizes)))) == tuple(sizes)
+
+
+@seeded
+@given(words, st.dictionaries(words, st.integers(0, 10**8), min_size=1))
+def test_an_implementation_reads_back(name, parameters):
+    text = f"{name}@{','.join(f'{key}={value}' for key, value in parameters.items())}"
+    assert parse_implementation(text) == (name, parameters)
+
+
+@seeded
+@given(words, st.integers() | st.floats(allow_nan=False) | st.tuples(st.integers(), st.booleans()))
+def test_a_setting_reads_back(name, value):
+    assert split_settings([f"{name}={value!r}"]) == ([], ((name, value),))
+
+
+@pytest.mark.parametrize(
+    "parse", [parse_shape, parse_implementation, lambda text: split_settings([f"n={text}"])]
+)
+@settings(seeded, max_examples=300)
+@given(text=st.text() | st.text("0129x,_^*()[]@= -.e²٣"))
+def test_any_text_is_read_or_refused_in_one_line(parse, text):
+    try:
+        assert isinstance(parse(text), tuple)
+    except BadInput as error:
+        assert "\n" not in str(error)  # noqa: PT017 (either outcome is right)
+
+
+@cache
+def some_ptx():
+    source = nvrtc.Source.read(KERNELS_CU)
+    return nvrtc.compile_kernel(source, "softmax_plain<__half>", DEFAULT_ARCHITECTURE).ptx
+
+
+def instructions_of(ptx):
+    kernels = simulator.parse(ptx).values()
+    return [
+        (each.name, each.operands, each.guard) for kernel in kernels for each in kernel.instructions
+    ]
+
+
+@settings(seeded, max_examples=20)
+@given(
+    st.sampled_from(["\t", " ", "  \t"]),
+    st.sampled_from([";\n", "; // a; {\n", " ;\r\n", "; /* } */\n\n"]),
+)
+def test_spacing_and_comments_do_not_change_ptx(space, end):
+    assert instructions_of(some_ptx().replace("\t", space).replace(";\n", end)) == instructions_of(
+        some_ptx()
+    )
+
+
+@settings(seeded, max_examples=150)
+@given(st.randoms(use_true_random=True), st.text("%[]{},;.@!-+0x1f |", max_size=3))
+def test_damaged_ptx_is_parsed_or_refused(random, junk):
+    start = random.randrange(len(some_ptx()))
+    damaged = some_ptx()[:start] + junk + some_ptx()[start + random.randrange(20) :]
+    with contextlib.suppress(simulator.UnsupportedPtx):
+        assert all(isinstance(each, simulator.Kernel) for each in simulator.parse(damaged).values())
+
+
+lengths = st.integers(1, 300) | st.integers(300, 40000)
+SHAPES = {
+    VECTORS: st.tuples(lengths),
+    ROWS: st.tuples(st.integers(1, 5), lengths)
+    | st.tuples(st.integers(1, 300), st.integers(1, 99)),
+    HEADS: st.tuples(
+        st.integers(1, 2), st.integers(1, 3), st.integers(1, 300), st.integers(1, 256)
+    ),
+}
+
+
+@pytest.mark.parametrize("op", OPERATIONS.values(), ids=list(OPERATIONS))
+@settings(seeded, max_examples=4)
+@given(data=st.data())
+def test_kernels_on_random_shapes_strides_and_offsets(op, data, target):
+    shape, dtype = data.draw(SHAPES[op.form]), data.draw(st.sampled_from(list(DTYPES)))
+    stride = shape[-1] + data.draw(st.integers(0, 17)) if op.on_rows else None
+    layout = {"row_stride": stride, "offset": data.draw(st.integers(0, 9))}
+    if target.arch.supports(DTYPES[dtype]):
+        request = request_for(op.name, ["triton", "cuda"], target, [shape], [dtype], **layout)
+        assert_all_pass(check(request))
