@@ -15,7 +15,7 @@ compare: $(INSTALLED)
 	"$(BIN)/abreast" compare $(or $(ARGS),softmax --shape 4x33)
 
 test: $(INSTALLED)
-	"$(BIN)/pytest" -n 2 $(ARGS)
+	"$(BIN)/pytest" -n 2 --dist worksteal $(ARGS)
 
 # mypy names a package after its folder, so it is shown the checkout under the name abreast.
 lint: $(INSTALLED)

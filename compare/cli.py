@@ -1,6 +1,5 @@
 """The command line. Anything slow to import is imported inside the command that needs it."""
 
-import os
 import shlex
 import sys
 import traceback
@@ -26,7 +25,6 @@ from .options import (
 )
 
 _INTERRUPTED = 130
-_BROKEN_PIPE = 141
 
 
 def _only_one(context: click.Context, parameter: click.Parameter, words: Sequence[str]) -> object:
@@ -395,7 +393,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: click.echo(f"warning: {text}", err=True)
             code = cli.main(arguments or ["--help"], "abreast", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         fail(error.format_message(), ExitCode.BAD_INPUT)
     except (BadInput, LimitExceeded) as error:
@@ -404,9 +401,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         fail(error, ExitCode.UNAVAILABLE)
     except click.Abort:
         fail("interrupted", _INTERRUPTED)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again
-        sys.exit(_BROKEN_PIPE)
     except Exception as error:
         fail(f"{type(error).__name__}: {error} (--verbose shows where)", ExitCode.FAILED)
     sys.exit(int(code))

@@ -29,14 +29,25 @@ def write_file(path: Path, content: bytes) -> None:
         raise BadInput(f"cannot write {path} ({error.strerror})") from error
 
 
+def _print(text: str) -> None:
+    """A reader such as `head` may leave early, which changes no verdict."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again
+    except OSError as error:
+        raise BadInput(f"cannot write to stdout ({error.strerror})") from error
+
+
 def deliver_text(path: Path | None, text: str) -> None:
     """To stdout, if there is no path."""
     if path in (None, Path("-")):
-        sys.stdout.write(text)
+        _print(text)
         return
     assert path is not None
     try:
         write_file(path, text.encode(errors="replace"))
     except BadInput as error:
-        sys.stdout.write(text)
+        _print(text)
         raise BadInput(f"{error}; it went to stdout") from error

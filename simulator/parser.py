@@ -45,13 +45,13 @@ def without_false_lines(ptx: str) -> str:
     return _INLINE_ASSEMBLY.sub(lambda found: re.sub(r"\.loc\b.*", "", found[0]), ptx)
 
 
-@lru_cache(maxsize=512)
 def _unescape(text: str) -> str:
     """LLVM writes each byte outside ASCII in octal."""
     raw = re.sub(rb"\\([0-3][0-7]{2})", lambda found: bytes([int(found[1], 8)]), text.encode())
     return raw.decode(errors="replace")
 
 
+@lru_cache(maxsize=512)
 def parse(ptx: str) -> dict[str, Kernel]:
     """Every kernel of a module, by name."""
     try:

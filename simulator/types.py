@@ -28,10 +28,6 @@ class Type:
     def is_float(self) -> bool:
         return self.name.startswith(("f", "bf"))
 
-    @property
-    def is_signed(self) -> bool:
-        return self.name.startswith("s")
-
 
 def _all_types() -> list[Type]:
     integers = [

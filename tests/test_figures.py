@@ -21,12 +21,23 @@ def report_of(times, reads_only=False):
     """Each contender moves 10 MB, which takes 10 microseconds at the ceiling for a copy."""
     timed = [
         (
-            BenchResult("relu", impl, (8,), "float32", None, 0, "pass", None, bytes=10**7),
+            BenchResult(
+                "relu",
+                impl,
+                (8,),
+                "float32",
+                None,
+                0,
+                "pass",
+                None,
+                bytes=10**7,
+                reads_only=reads_only,
+            ),
             Samples(*[t] * 3),
         )
         for impl, t in times.items()
     ]
-    enter_times(timed, "graph", CEILING, reads_only)
+    enter_times(timed, "graph", CEILING)
     return BenchReport([result for result, _ in timed], CEILING)
 
 

@@ -1,7 +1,5 @@
 """Every kernel against the reference, in the simulator and on the GPU."""
 
-import random
-
 import pytest
 import torch
 from helpers import assert_all_pass, backends_of, request_for
@@ -70,17 +68,6 @@ def test_the_widest_misaligned_tile_fits_the_smallest_shared_memory(op):
     assert_all_pass(check(request))
 
 
-@each_row_op
-@pytest.mark.parametrize("seed", range(6))
-def test_random_shapes_and_layouts(op, seed, target):
-    rng = random.Random(seed)
-    width = int(2 ** rng.uniform(0, 15))
-    shape = (rng.randint(1, max(20000 // width, 3)), width)
-    layout = {"row_stride": width + rng.choice([0, 0, 1, 8, 13]), "offset": rng.randrange(9)}
-    dtypes = [rng.choice(["float32", "float16"])]
-    assert_all_pass(check(request_for(op, ["triton", "cuda"], target, [shape], dtypes, **layout)))
-
-
 @pytest.mark.parametrize("most_chunks", [2, 512])
 @each_holding_op
 def test_rows_too_wide_for_partners(op, most_chunks, target, monkeypatch):
@@ -89,16 +76,6 @@ def test_rows_too_wide_for_partners(op, most_chunks, target, monkeypatch):
     monkeypatch.setattr(dispatch, "_prepared", {})
     dtypes = ["float32" if most_chunks == 2 else "float16"] * target.is_simulated
     request = request_for(op, ["triton", "cuda"], target, [(6, 25013)], dtypes, row_stride=25015)
-    assert_all_pass(check(request))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_random_heads(seed, target):
-    rng = random.Random(seed)
-    depth = rng.choice([rng.randint(1, 256), 8 * rng.randint(1, 32)])
-    shape = (rng.randint(1, 2), rng.randint(1, 3), rng.randint(1, 40000 // depth), depth)
-    dtypes, offset = [rng.choice(["float32", "float16"])], rng.choice([0, 0, 5])
-    request = request_for("attention", ["triton", "cuda"], target, [shape], dtypes, offset=offset)
     assert_all_pass(check(request))
 
 

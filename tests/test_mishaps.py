@@ -84,7 +84,7 @@ def test_the_interpreter_cannot_hide_a_fault(tmp_path):
 def test_a_closed_pipe_is_no_error_to_show():
     run = start("list")
     run.stdout.close()
-    assert (run.stderr.read(), run.wait()) == ("", 141)
+    assert (run.stderr.read(), run.wait()) == ("", 0)
 
 
 def test_a_full_disk_loses_no_result(cli):

@@ -97,7 +97,7 @@ def test_damaged_ptx_is_parsed_or_refused(random, junk):
         assert all(isinstance(each, simulator.Kernel) for each in simulator.parse(damaged).values())
 
 
-lengths = st.integers(1, 300) | st.integers(300, 40000)
+lengths = st.integers(1, 15).flatmap(lambda bits: st.integers(2 ** (bits - 1), 2**bits))
 SHAPES = {
     VECTORS: st.tuples(lengths),
     ROWS: st.tuples(st.integers(1, 5), lengths)
@@ -109,7 +109,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("op", OPERATIONS.values(), ids=list(OPERATIONS))
-@settings(seeded, max_examples=4)
+@settings(seeded, max_examples=6)
 @given(data=st.data())
 def test_kernels_on_random_shapes_strides_and_offsets(op, data, target):
     shape, dtype = data.draw(SHAPES[op.form]), data.draw(st.sampled_from(list(DTYPES)))
