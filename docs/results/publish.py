@@ -32,16 +32,16 @@ def table(header: list[str], rows: list[list[str]], labels: int) -> str:
 
 
 def means(report: BenchReport) -> str:
-    ops = unique(result.op for result in report.results)
     rows = [
-        [f"`{of_impl[0].impl}`"]
+        [f"`{of_op[0].op}`"]
         + [
-            f"{statistics.geometric_mean(r.share or 0 for r in of_op):.2f}"
-            for of_op in grouped(of_impl, lambda r: r.op)
+            f"{statistics.geometric_mean(r.share or 0 for r in of_impl):.2f}"
+            for of_impl in grouped(of_op, lambda r: r.impl)
         ]
-        for of_impl in grouped(report.results, lambda r: r.impl)
+        for of_op in grouped(report.results, lambda r: r.op)
     ]
-    return table(["share of the ceiling", *(f"`{op}`" for op in ops)], rows, labels=1)
+    impls = [f"`{impl}`" for impl in unique(result.impl for result in report.results)]
+    return table(["share of the ceiling", *impls], rows, labels=1)
 
 
 def cases(report: BenchReport) -> str:
@@ -94,7 +94,7 @@ def main() -> None:
     for page in PAGES:
         page.write_text(refreshed(page), "utf-8")
     suite, where = load("h200.json")
-    on_rows = replace(suite, results=[r for r in suite.results if OPERATIONS[r.op].on_rows])
+    on_rows = replace(suite, results=[r for r in suite.results if OPERATIONS[r.op].form.item])
     picture = HERE / "h200.png"
     picture.write_bytes(plot.draw(on_rows, f"The standard suite on an {where['gpu']}", picture))
 
