@@ -8,6 +8,7 @@ import torch
 
 from ..bindings.tensors import as_bits, to_numpy
 from ..reference.dtypes import Array
+from ..reference.forms import FREE
 from . import advice
 from .allocations import Guarded
 from .findings import Fault, Verdict
@@ -70,7 +71,7 @@ def _attempt_here(job: Job) -> Outcome:
     if (
         outcome.status == "pass"
         and is_plain
-        and (job.chosen_by_user or job.case.elements in _CALLED_AGAIN)
+        and (job.chosen_by_user or job.op.form is FREE or job.case.elements in _CALLED_AGAIN)
     ):
         outcome.faults += _draw_again(job, inputs, outcome) or _call_again(
             job, inputs, trial, outcome

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from ..bindings.errors import Unavailable
+from ..reference.fills import Shape
 from ..reference.forms import VECTORS
 from .bench import BenchOptions, bench
 from .bench_result import BenchReport
@@ -17,7 +18,8 @@ from .diff import REGRESSIONS, SavedRun, diff
 from .doctor import doctor
 from .environment import Environment
 from .errors import BadInput, ExitCode
-from .mapping import Focus, map_indices
+from .index_map import Focus
+from .mapping import map_indices
 from .output import Output, Presentation
 from .overview import CompareReport, compare
 from .printers import bench as bench_printer
@@ -92,6 +94,8 @@ def run_map(request: Request, output: Output, focus: Focus, memory: bool, grid: 
     request = replace(request, target=request.target.simulated)
     with running(request) as watched:
         report = map_indices(watched, focus)
+    if grid:  # a user's operation has shapes of its own
+        _require_drawable(tensor.shape for each in report.maps for tensor in each.tensors)
 
     def sections() -> list[Section]:
         found = []
@@ -117,7 +121,12 @@ def _check_map_options(request: Request, focus: Focus, grid: bool) -> None:
         raise BadInput(f"{op.name} reduces nothing: leave out --reduction")
     if focus.reduction and (focus.element or focus.thread is not None):
         raise BadInput("--reduction follows a whole block: choose it with --block alone")
-    if grid and any(math.prod(shape) > map_views.MAX_GRID_ELEMENTS for shape in request.shapes):
+    if grid:
+        _require_drawable(request.shapes)
+
+
+def _require_drawable(shapes: Iterable[Shape]) -> None:
+    if any(math.prod(shape) > map_views.MAX_GRID_ELEMENTS for shape in shapes):
         raise BadInput(f"--grid draws up to {map_views.MAX_GRID_ELEMENTS} elements")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..reference.fills import Shape
-from .mapping import IndexMap
+from .index_map import IndexMap
 from .traffic import LineTraffic
 
 _NOTABLE = 1.3  # times the other's weight

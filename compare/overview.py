@@ -7,7 +7,8 @@ from .bench import bench
 from .bench_result import BenchReport
 from .check import CheckReport, check
 from .explanation import Difference, explain
-from .mapping import Focus, MapReport, map_indices
+from .index_map import Focus, MapReport
+from .mapping import map_indices
 from .request import MAX_OBSERVED, Request
 
 # Checking and tracing a larger input would take long and show nothing new.

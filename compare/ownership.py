@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..reference.dtypes import Array
-from .mapping import IndexMap
+from .index_map import IndexMap
 
 NOBODY = -1
 

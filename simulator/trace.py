@@ -1,6 +1,7 @@
 """What a launch did: who touched which bytes of memory, and what that cost."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -27,18 +28,19 @@ class Access:
     blocks: Array
     threads: Array
 
+    @cached_property
     def _warps(self) -> Array:
         new_warp = (np.diff(self.blocks) != 0) | (np.diff(self.threads // WARP_SIZE) != 0)
         return np.concatenate([[0], np.cumsum(new_warp)])
 
     def _distinct_in_each_warp(self, values: Array) -> int:
-        keys = np.sort(self._warps() * (int(values.max()) + 1) + values)
+        keys = np.sort(self._warps * (int(values.max()) + 1) + values)
         return 1 + int(np.count_nonzero(np.diff(keys)))
 
     @property
     def requests(self) -> int:
         """One for each warp."""
-        return int(self._warps()[-1]) + 1
+        return int(self._warps[-1]) + 1
 
     @property
     def sectors(self) -> int:

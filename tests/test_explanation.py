@@ -9,7 +9,8 @@ import triton.language as tl
 from helpers import CHECKOUT, kernel, request_for
 
 from abreast.compare.explanation import explain
-from abreast.compare.mapping import Focus, map_indices
+from abreast.compare.index_map import Focus
+from abreast.compare.mapping import map_indices
 
 PATTERNS = CHECKOUT / "examples" / "access_patterns.py"
 

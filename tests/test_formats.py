@@ -337,3 +337,22 @@ def test_two_files_of_one_name_each_get_their_own_siblings(report, device, tmp_p
         "tl.store(y, 0)",
         "y[threadIdx.x] = f(x[threadIdx.x]);",
     }
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("a * b + c - a", "pass"),  # three roundings to float16, as in the reference
+        ("(a * b + c - a) * 1.02", "fail"),
+        ("kept.setdefault(a.shape, a * b + c - a)", "fail"),
+    ],
+)
+def test_a_submission_may_round_as_the_reference_does(body, status, check, tmp_path):
+    task = """
+        import torch
+        def generate_input(n, seed): return tuple(torch.randn(3, 2 * n, device="cuda").half())
+        def ref_kernel(data): return data[0] * data[1] + data[2] - data[0]
+        """
+    write(tmp_path / "reference.py", task)
+    source = f"kept = {{}}\ndef custom_kernel(data):\n    a, b, c = data\n    return {body}"
+    assert check("-i", write(tmp_path / "submission.py", source))[1]["status"] == status

@@ -8,7 +8,8 @@ import pytest
 import torch
 from helpers import CHECKOUT, KERNEL_BACKENDS, kernel, request_for
 
-from abreast.compare.mapping import Focus, map_indices
+from abreast.compare.index_map import Focus
+from abreast.compare.mapping import map_indices
 from abreast.compare.parsing import parse_shape
 from abreast.compare.printers import mapping
 from abreast.compare.target import choose_target

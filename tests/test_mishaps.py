@@ -12,7 +12,8 @@ from helpers import EXAMPLES, edited
 from abreast.bindings import extension, toolkit, torch_build
 from abreast.bindings.architectures import DEFAULT_ARCHITECTURE
 from abreast.bindings.errors import Unavailable
-from abreast.compare import completion, saved
+from abreast.compare import saved
+from abreast.compare.cli import completion
 from abreast.compare.lookup import DESCRIPTIONS
 
 ABREAST = [sys.executable, "-P", "-m", "abreast"]

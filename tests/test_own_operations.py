@@ -1,6 +1,7 @@
 """An operation that a file declares is checked, mapped, timed and compiled as ours are."""
 
 import shlex
+from functools import partial
 
 import pytest
 import torch
@@ -184,3 +185,14 @@ def test_files_may_be_named_after_the_libraries(report, tmp_path):
         for name, each in (("triton.py", GELU_TRITON), ("cuda.py", GELU_CUDA))
     ]
     assert report("check", GELU, "-i", files[1], "-i", files[0], "--shape", "33")[0] == 0
+
+
+def test_a_large_result_is_judged_where_it_is(monkeypatch, tmp_path):
+    """This reference cannot take float64, and one on a GPU is not given it."""
+    monkeypatch.setattr("abreast.compare.user.job._LARGE", 100)
+    monkeypatch.setattr("abreast.compare.judge._PIECE", 64)
+    op = write(tmp_path / "same.py", "import torch\ndef reference(x): return x @ torch.eye(33)")
+    check = partial(assert_correct, op, dtypes=["float32"], shapes=[(9, 33)], device="sim")
+    check(torch.clone)
+    with pytest.raises(AssertionError, match=r"out\[264\], the first element that is wrong"):
+        check(lambda x: x.index_fill(0, torch.tensor(8), 0))

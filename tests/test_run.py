@@ -61,6 +61,7 @@ def test_a_race_that_leaves_the_right_value(report, tmp_path):
         ("return 1", 1, "fail", "1"),
         ("pass", 1, "fail", "None"),
         ("raise NotImplementedError", 1, "todo", None),
+        ("return (", 1, "error", None),
         ("assert False", 1, "error", None),
         ("raise SystemExit(0)", 1, "error", None),
     ],

@@ -16,8 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ..environment import Environment
+from ..index_map import IndexMap
 from ..ir import IrReport
-from ..mapping import IndexMap
 from ..saved import SCHEMA
 from . import mapping
 from .layout import Listing, Section, printable

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from ...simulator.threads import WARP_SIZE
 from ..explanation import describe_times
-from ..mapping import Focus, IndexMap, joined
+from ..index_map import Focus, IndexMap, joined
 from ..ownership import NOBODY, Ownership
 from ..traffic import LineTraffic
 from . import phrases

@@ -10,7 +10,7 @@ from ...reference.cases import format_shape
 from ...reference.dtypes import Array
 from ...reference.fills import Shape
 from ...triton_impl.sizes import ceil_div
-from ..mapping import IndexMap, MapReport
+from ..index_map import IndexMap, MapReport
 from ..ownership import NOBODY, Ownership
 from . import phrases
 from .layout import Section, counted, describe_input, grouped, unique

@@ -7,7 +7,7 @@ from itertools import takewhile, zip_longest
 import numpy as np
 
 from ..explanation import describe_times
-from ..mapping import Focus, IndexMap
+from ..index_map import Focus, IndexMap
 from ..reduction import ReductionStep
 from . import phrases
 from .layout import Section, counted, grouped

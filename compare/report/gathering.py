@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..bench import BenchOptions, bench
+from ..index_map import IndexMap
 from ..ir import IrReport, compile_all
-from ..mapping import IndexMap
 from ..overview import CompareReport, compare
 from ..request import Request
 from .pictures import CELLS_AT_AN_END

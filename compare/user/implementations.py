@@ -5,32 +5,25 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, wraps
+from functools import cache, cached_property
 from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
-
-from ...bindings import cupy_arrays, device_code, host_code, triton_driver
+from ...bindings import device_code, host_code, triton_driver
 from ...bindings.nvrtc import Source
-from ...bindings.pretence import put_on_gpu
 from ...reference.cases import Case
 from ...reference.dtypes import DTYPES, FLOAT32, DType
 from ...reference.operation import Operation
-from ..errors import BadInput
 from ..implementations import Function, Implementation
 from ..parsing import parse_dtype
 from ..target import Target
-from . import reading
+from . import adapters, reading
 from .loading import Loaded, load
 from .operation import UserOperation
 from .problems import KernelBench
 from .solve import Solve, c_declaration
-
-_ONLY_OF_TENSORS = {"torch", "data_ptr", "numel", "contiguous", "detach", "stride", "is_cuda"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class UserFunction(Implementation):
 
     def bind(self, op: Operation, target: Target) -> Function:
         triton_driver.require_compiler()
-        return _as_on_a_gpu(self.function, Loaded(ModuleType(self.label), set(), target))
+        return adapters.as_on_a_gpu(self.function, Loaded(ModuleType(self.label), set(), target))
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
         return declared_dtypes(getattr(self.function, "__globals__", {}), op.dtypes)
@@ -113,14 +106,14 @@ class PythonFile(UserFile):
     def bind(self, op: Operation, target: Target) -> Function:
         (_, function), loaded = self._entry_point(op, target), self._load(op, target)
         if isinstance(op, UserOperation) and op.is_script:
-            return _as_on_a_gpu(_with_settings(function, op), loaded)
+            return adapters.as_on_a_gpu(adapters.with_settings(function, op), loaded)
         if isinstance(function, type) and isinstance(op, UserOperation):
-            function = _model(function, op, loaded.target, loaded.running)
+            function = adapters.as_model(function, op, loaded.target, loaded.running)
         elif "cupy" in loaded.libraries:
-            function = _with_cupy(function, _takes_arrays(function, loaded))
+            function = adapters.with_cupy(function, loaded)
         if solve := self.solve(op, target):
             function = Solve(op, function, solve.parameters).as_function()
-        return _as_on_a_gpu(function, loaded)
+        return adapters.as_on_a_gpu(function, loaded)
 
     def dtypes(self, op: Operation, target: Target) -> tuple[DType, ...]:
         if not isinstance(self._entry_point(op, target)[1], type):  # a model may take gigabytes
@@ -209,64 +202,6 @@ def _exported(extension: ModuleType, file: UserFile, op: Operation) -> Function:
     if name := next((name for name in (*wanted, *only) if name in exported), None):
         return exported[name]
     raise _not_found(file, list(exported), wanted)
-
-
-def _as_on_a_gpu(function: Callable[..., Any], loaded: Loaded) -> Function:
-    if not loaded.target.is_simulated:
-        return function
-
-    @wraps(function, updated=())
-    def call(*arguments: object) -> Any:
-        with loaded.running():
-            put_on_gpu(arguments)
-            return function(*arguments)
-
-    return call
-
-
-def _with_settings(run: Callable[..., Any], op: UserOperation) -> Callable[[], Any]:
-    settings = dict(op.definition.settings)
-    try:
-        inspect.signature(run).bind(**settings)
-    except TypeError as error:
-        raise BadInput(f"run{inspect.signature(run)} {error}") from None
-    return lambda: run(**settings)
-
-
-@cache
-def _model(kind: type, op: UserOperation, target: Target, running: Callable[[], Any]) -> Function:
-    problem = op.definition.problem(target)
-    if not isinstance(problem, KernelBench):
-        raise LookupError(f"{kind.__name__} is a class, and {op.name} needs a function")
-    with target.running(), running():
-        return problem.rival(kind)
-
-
-def _takes_arrays(function: Callable[..., Any], loaded: Loaded) -> bool:
-    """A file may use both libraries. Then the function's own words decide."""
-    code = getattr(function, "__code__", None)
-    if "torch" not in loaded.libraries or code is None:
-        return "torch" not in loaded.libraries
-    first = str(next(iter(function.__annotations__.values()), ""))
-    if re.search("Tensor|ndarray|Array", first):
-        return "Tensor" not in first
-    named = {getattr(function.__globals__.get(name), "__name__", name) for name in code.co_names}
-    return "cupy" in named and named.isdisjoint(_ONLY_OF_TENSORS)
-
-
-def _with_cupy(function: Callable[..., Any], takes_arrays: bool) -> Callable[..., Any]:
-    @wraps(function, updated=())
-    def call(*arguments: Any) -> Any:
-        tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
-        with cupy_arrays.cupy_following_torch(tensors[0].get_device()):
-            if takes_arrays:
-                arguments = tree_map_only(torch.Tensor, cupy_arrays.as_array, arguments)
-            result = function(*arguments)
-        return tree_map(
-            lambda v: cupy_arrays.as_tensor(v) if cupy_arrays.is_array(v) else v, result
-        )
-
-    return call
 
 
 def declared_dtypes(

@@ -15,7 +15,7 @@ from ...bindings.errors import Unavailable
 from ...bindings.pretence import put_on_gpu
 from ...bindings.tensors import as_bits, dtype_of, to_numpy, to_torch, torch_dtype
 from ...reference.cases import format_shape
-from ...reference.dtypes import DType
+from ...reference.dtypes import FLOAT32, DType
 from ...reference.fills import Shape
 from ..allocations import GuardedAllocations
 from ..errors import Unsuitable
@@ -150,19 +150,22 @@ class Instance:
         ]
 
     @cached_property
-    def _as_given(self) -> tuple[list[DType], frozenset[str]]:
+    def _as_given(self) -> tuple[list[torch.Tensor], frozenset[str]]:
         """Run in the inputs' own formats, the reference shows which its results have."""
         is_numpy = self.problem.speaks_numpy  # which has no bfloat16, and widens as it pleases
         before, after = self.copies(is_numpy), self.copies(is_numpy)
-        dtypes = [*map(dtype_of, self.evaluate(after, precise=False))]
+        outputs = self.evaluate(after, precise=False)
         changed = (not torch.equal(*map(as_bits, pair)) for pair in zip(before, after, strict=True))
-        overwritten = frozenset(n for n, did in zip(self.tensors, changed, strict=True) if did)
-        narrow = dtype_of(torch.empty(0)) if self.dtype.is_whole else self.dtype
-        return [narrow if is_numpy and d.name == "float64" else d for d in dtypes], overwritten
+        return outputs, frozenset(n for n, did in zip(self.tensors, changed, strict=True) if did)
+
+    @property
+    def rounded(self) -> list[torch.Tensor]:
+        return self._as_given[0]
 
     @property
     def output_dtypes(self) -> list[DType]:
-        return self._as_given[0]
+        dtypes, narrow = map(dtype_of, self.rounded), FLOAT32 if self.dtype.is_whole else self.dtype
+        return [narrow if self.problem.speaks_numpy and d.name == "float64" else d for d in dtypes]
 
     @property
     def overwritten(self) -> frozenset[str]:
@@ -176,7 +179,7 @@ class Instance:
                 return self.evaluate(self.copies(precise=True), precise=True), True
             except Unsuitable:  # it may mix in float32 tensors of its own
                 pass
-        return self.evaluate(self.copies(precise=False), precise=False), False
+        return self.rounded, False
 
     @property
     def exact(self) -> list[torch.Tensor]:

@@ -26,6 +26,7 @@ class Problem:
     needs: ClassVar[tuple[str, ...]]  # the names by which such a file is known
     entry_point: ClassVar[str | None] = None  # of its implementations, if not the operation's name
     speaks_numpy = False
+    rounds_as_it_likes = True  # then a kernel may err as much as the reference does in its dtype
 
     def __init__(self, loaded: Loaded) -> None:
         self.loaded, self.module = loaded, loaded.module
@@ -79,6 +80,7 @@ class Declared(Problem):
     """`reference(...)`, and perhaps `inputs(shape, dtype)`."""
 
     needs = ("reference",)
+    rounds_as_it_likes = False
 
     def __init__(self, loaded: Loaded) -> None:
         super().__init__(loaded)

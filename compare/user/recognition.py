@@ -28,16 +28,19 @@ _TIMED_ELEMENTS = 2**24
 
 def find_operation(text: str, settings: Settings, target: Target, worker: Worker) -> UserOperation:
     path = reading.find_file(text)
+    script = described(Description(Definition(text, path, None, settings), path.stem, axes=()))
     if path.suffix == ".cu":
-        return described(Description(Definition(text, path, None), path.stem, axes=()))
+        return script
     try:
         reading.parse(path)
     except (SyntaxError, ValueError) as error:
+        if b"def run(" in path.read_bytes():  # a solution that does not parse has failed
+            return script
         raise BadInput(f"cannot read {text}: {describe(error)}") from None
     names = reading.defined_names(path)
     kind = next((kind for kind in KINDS if names.issuperset(kind.needs)), None)
     if "run" in names and (kind is None or (kind is Declared and "inputs" not in names)):
-        return described(Description(Definition(text, path, None, settings), path.stem, axes=()))
+        return script
     if kind is None:
         wanted = (
             "an operation: `reference`, KernelBench's `Model` and `get_inputs`, GPU MODE's "

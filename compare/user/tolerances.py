@@ -42,11 +42,15 @@ def of_outputs(instance: Instance, working: DType, settings: Settings) -> list[T
     swings = [0.0] * len(instance.exact) if is_declared else _sensitivities(instance)
 
     tolerances = []
-    for exact, dtype, swing in zip(instance.exact, instance.output_dtypes, swings, strict=True):
+    parts = instance.exact, instance.rounded, instance.output_dtypes, swings
+    for exact, rounded, dtype, swing in zip(*parts, strict=True):
         if dtype.is_whole:
             tolerances.append(Tolerance(0, 0.5))
             continue
         own = Tolerance(relative, relative * (_typical(exact) + swing))
+        if instance.problem.rounds_as_it_likes and instance.is_precise and exact.numel():
+            slip = float((rounded - exact).abs().nan_to_num(0, 0, 0).max())
+            own = Tolerance(own.relative, max(own.absolute, 2 * slip))
         own = Tolerance(*(value or 0 for value in declared)) if is_declared else own
         rounding = dtype.unit_roundoff + dtype_of(exact).unit_roundoff
         tolerances.append(

@@ -27,7 +27,7 @@ def _offering(names: Callable[[], Iterable[str]], *suffixes: str) -> Completer:
 
 
 def _operations() -> Iterable[str]:
-    from ..reference import OPERATIONS
+    from ...reference import OPERATIONS
 
     return OPERATIONS
 

@@ -1,17 +1,13 @@
-"""The options that several commands share, and the request that they make."""
+"""The arguments and options that several commands share."""
 
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from . import completion
-
-if TYPE_CHECKING:
-    from .output import Output
-    from .request import Request
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -130,65 +126,22 @@ running_options = _options(_where_options, output_options)
 request_options = _options(choosing_options, output_options)
 
 
-def prepare(
-    ops: Sequence[str],
-    device: str,
-    arch: str | None,
-    format_name: str | None,
-    output: Path | None,
-    timeout: float,
-    impls: Sequence[str] = (),
-    plain: bool = False,
-    shapes: Sequence[str] = (),
-    dtypes: Sequence[str] = (),
-    takes_scripts: bool = False,
-    **layout: Any,
-) -> tuple["Request", "Output"]:
-    from .errors import BadInput
-    from .parsing import names_a_file, parse_dtype, parse_operation, parse_shape, split_settings
+def _only_one(context: click.Context, parameter: click.Parameter, words: Sequence[str]) -> object:
+    from ..parsing import split_settings
 
-    names, settings = split_settings(ops)
-    files = list(filter(names_a_file, names))
-    chosen_ops = tuple(dict.fromkeys(parse_operation(n) for n in names if n not in files))
-    chosen_shapes = tuple(dict.fromkeys(map(parse_shape, shapes)))
-    chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
-    labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ()))
-    if files and len(names) > 1:
-        raise BadInput(f"{files[0]} must be the only operation; an implementation needs -i")
+    if len(split_settings(words)[0]) != 1 and not context.resilient_parsing:
+        raise click.UsageError(f"{context.info_name} takes one operation or file")
+    return words
 
-    from .worker import Worker
 
-    worker = Worker(timeout)
-    if files or any(map(names_a_file, labels)):
-        click.get_current_context().call_on_close(worker.__exit__)
-        worker.warm_up()
-
-    from . import lookup
-    from .output import Output
-    from .request import Request
-    from .target import choose_target
-    from .user.recognition import find_operation
-
-    target = choose_target(device, arch)
-    implementations = tuple(map(lookup.find_implementation, dict.fromkeys(labels)))
-    if not files and implementations and (takes_scripts or not names):
-        files = [*filter(None, [lookup.operation_file_of(implementations[0], names)])]
-    if files:
-        op = find_operation(files[0], settings, target, worker)
-        if op.is_script and not takes_scripts:
-            raise BadInput(op.without_reference)
-        chosen_ops, implementations = (op,), implementations or (lookup.own_implementation(op),)
-    elif settings:
-        raise BadInput(f"{settings[0][0]}= is for a file that defines an operation or a `run`")
-    implementations = implementations or tuple(map(lookup.find_implementation, ("triton", "cuda")))
-    chosen_ops = chosen_ops or lookup.common_operations(implementations, chosen_shapes)
-    request = Request(
-        chosen_ops,
-        implementations,
-        target,
-        chosen_shapes,
-        chosen_dtypes,
-        worker=worker,
-        **layout,
-    )
-    return request, Output(format_name, output)
+one_operation = click.argument(
+    "ops",
+    nargs=-1,
+    required=True,
+    metavar="OP|FILE [NAME=VALUE]...",
+    callback=_only_one,
+    shell_complete=completion.operations,
+)
+operations = click.argument(
+    "ops", nargs=-1, metavar="[OP|FILE]... [NAME=VALUE]...", shell_complete=completion.operations
+)

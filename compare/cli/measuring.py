@@ -1,0 +1,148 @@
+"""The commands that make and read results: bench, diff and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import BadInput, ExitCode
+from . import completion
+from .options import (
+    Number,
+    choosing_options,
+    operations,
+    output_options,
+    request_options,
+    verbose_option,
+)
+from .preparation import prepare
+
+
+@click.command()
+@operations
+@click.option(
+    "--suite",
+    type=click.Choice(["standard"]),
+    help="Run the standard shapes; with no -i, beside torch:compile too.",
+)
+@click.option(
+    "--sweep",
+    metavar="NAME=VALUES",
+    help="Walk a size or a launch parameter, as in width=256..131072 or block=128,256,1024.",
+)
+@click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    help="Also draw the results, as .png, .svg or .pdf.",
+)
+@click.option(
+    "--budget",
+    type=Number(0, 3600),
+    default=2,
+    metavar="SECONDS",
+    help="For sampling one case, if its times are slow to settle. Default: 2.",
+)
+@click.option("--cupti", is_flag=True, help="Time by the profiler's kernel durations, not graphs.")
+@request_options
+def bench(
+    suite: str | None,
+    sweep: str | None,
+    plot: Path | None,
+    budget: float,
+    cupti: bool,
+    **options: Any,
+) -> ExitCode:
+    """Time kernels beside torch; with no GPU, count their cost.
+
+    \b
+    Example:
+      abreast bench softmax --sweep width=256..131072 --plot softmax.png
+    """
+    if suite and not (options["impls"] or options["plain"]):
+        options["impls"] = ("triton", "cuda", "torch", "torch:compile")
+    options["timeout"] += budget  # the sampling of a user's file is one call of the worker
+    request, output = prepare(**options)
+    from ..bench import BenchOptions
+    from ..commands import run_bench
+    from ..sweep import Sweep
+
+    swept = None if sweep is None else Sweep.parse(sweep)
+    return run_bench(request, output, BenchOptions(bool(suite), swept, budget, cupti), plot)
+
+
+@click.command()
+@click.argument("old", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@click.option(
+    "--threshold",
+    type=Number(0, 1000),
+    default=5,
+    metavar="PERCENT",
+    help="A smaller change is `same`. Default: 5.",
+)
+@click.option(
+    "--fail-on-regression", is_flag=True, help="Exit with 1 if any case is slower or has broken."
+)
+@output_options
+def diff(
+    old: Path,
+    new: Path,
+    threshold: float,
+    fail_on_regression: bool,
+    format_name: str | None,
+    output: Path | None,
+) -> ExitCode:
+    """Say what changed between two saved results of bench.
+
+    \b
+    Example:
+      abreast diff old.json new.json --fail-on-regression
+    """
+    from ..commands import run_diff
+    from ..output import Output
+
+    return run_diff(old, new, threshold / 100, fail_on_regression, Output(format_name, output))
+
+
+@click.command()
+@click.argument(
+    "ops",
+    nargs=-1,
+    metavar="[OP|FILE]... [NAME=VALUE]... | RESULT.json...",
+    shell_complete=completion.operations_or_results,
+)
+@choosing_options
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    default="report.html",
+    help="Default: report.html. Name a .json file to make the page later, anywhere.",
+)
+@verbose_option
+def report(ops: Sequence[str], output: Path, **options: Any) -> ExitCode:
+    """Write one page with verdicts, maps, times and code.
+
+    It comes from a fresh run, or from results that were saved as JSON.
+
+    \b
+    Example:
+      abreast report softmax -o report.html
+    """
+    results = [Path(word) for word in ops if word.lower().endswith(".json")]
+    if results:
+        if len(results) < len(ops) or options["impls"] or options["shapes"] or options["dtypes"]:
+            raise BadInput("saved results are shown whole: leave out operations and options")
+        from ..report.command import report_saved
+
+        code = report_saved(results, output)
+    else:
+        format_name = "json" if output.suffix == ".json" else "html"
+        request, destination = prepare(ops, format_name=format_name, output=output, **options)
+        from ..commands import run_report
+
+        code = run_report(request, destination)
+    if output != Path("-"):
+        click.echo(f"Wrote {output}.", err=True)
+    return code

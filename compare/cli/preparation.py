@@ -1,0 +1,77 @@
+"""From the words of a command line to a request."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import BadInput
+
+if TYPE_CHECKING:
+    from ..output import Output
+    from ..request import Request
+
+
+def prepare(
+    ops: Sequence[str],
+    device: str,
+    arch: str | None,
+    format_name: str | None,
+    output: Path | None,
+    timeout: float,
+    impls: Sequence[str] = (),
+    plain: bool = False,
+    shapes: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    takes_scripts: bool = False,
+    **layout: Any,
+) -> tuple["Request", "Output"]:
+    """What can be refused without torch is, before torch is imported."""
+    from ..parsing import names_a_file, parse_dtype, parse_operation, parse_shape, split_settings
+
+    names, settings = split_settings(ops)
+    files = list(filter(names_a_file, names))
+    chosen_ops = tuple(dict.fromkeys(parse_operation(n) for n in names if n not in files))
+    chosen_shapes = tuple(dict.fromkeys(map(parse_shape, shapes)))
+    chosen_dtypes = tuple(dict.fromkeys(map(parse_dtype, dtypes)))
+    labels = (*impls, *(("triton:plain", "cuda:plain") if plain else ()))
+    if files and len(names) > 1:
+        raise BadInput(f"{files[0]} must be the only operation; an implementation needs -i")
+
+    from ..worker import Worker
+
+    worker = Worker(timeout)
+    if files or any(map(names_a_file, labels)):
+        click.get_current_context().call_on_close(worker.__exit__)
+        worker.warm_up()
+
+    from .. import lookup
+    from ..output import Output
+    from ..request import Request
+    from ..target import choose_target
+    from ..user.recognition import find_operation
+
+    target = choose_target(device, arch)
+    implementations = tuple(map(lookup.find_implementation, dict.fromkeys(labels)))
+    if not files and implementations and (takes_scripts or not names):
+        files = [*filter(None, [lookup.operation_file_of(implementations[0], names)])]
+    if files:
+        op = find_operation(files[0], settings, target, worker)
+        if op.is_script and not takes_scripts:
+            raise BadInput(op.without_reference)
+        chosen_ops, implementations = (op,), implementations or (lookup.own_implementation(op),)
+    elif settings:
+        raise BadInput(f"{settings[0][0]}= is for a file that defines an operation or a `run`")
+    implementations = implementations or tuple(map(lookup.find_implementation, ("triton", "cuda")))
+    chosen_ops = chosen_ops or lookup.common_operations(implementations, chosen_shapes)
+    request = Request(
+        chosen_ops,
+        implementations,
+        target,
+        chosen_shapes,
+        chosen_dtypes,
+        worker=worker,
+        **layout,
+    )
+    return request, Output(format_name, output)
