@@ -14,6 +14,18 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="Fail the GPU tests instead of skipping them."
     )
+    parser.addoption("--exhaustive", action="store_true", help="Add some minutes of variations.")
+
+
+@pytest.fixture
+def only_if_exhaustive(request):
+    """Skips a variation of something that another test covers, to keep the suite short."""
+
+    def skip_if(is_variation):
+        if is_variation and not request.config.getoption("--exhaustive"):
+            pytest.skip("needs --exhaustive")
+
+    return skip_if
 
 
 @pytest.fixture

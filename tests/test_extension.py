@@ -44,8 +44,9 @@ def copy_without_builds(folder, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_120"])
-def test_every_kernel_compiles_without_warnings(arch, nvcc, tmp_path):
+def test_every_kernel_compiles_without_warnings(arch, nvcc, tmp_path, only_if_exhaustive):
     """The sources change at sm_80 and sm_90, and the extension's own test builds the latter."""
+    only_if_exhaustive(arch != "sm_75")
     pointers = ", ".join(f"(void*){name}" for name in extension.kernel_names())
     (tmp_path / "all.cu").write_text(f'#include "kernels.cu"\nvoid* kernels[] = {{{pointers}}};')
     options = [f"-arch={arch}", "-std=c++17", "-Werror=all-warnings", f"-I{CUDA_DIR}", "-cubin"]

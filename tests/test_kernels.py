@@ -23,13 +23,13 @@ each_holding_op = pytest.mark.parametrize("op", ["softmax", "cumsum", "rmsnorm"]
 
 @each_op
 @each_dtype
-def test_every_case(op, dtype, target):
+def test_every_case(op, dtype, target, only_if_exhaustive):
+    # In the simulator, the sample for sm_80 has every strategy in bfloat16.
+    only_if_exhaustive(target.is_simulated and dtype == "bfloat16" and OPERATIONS[op].on_rows)
     backends = backends_of(op) + ["cupy"] * (not target.is_simulated)
     if not target.arch.supports(DTYPES[dtype]):
         pytest.skip(f"{target.arch.name} has no {dtype}")
-    # The strategies switch at the same widths in both 16-bit dtypes, and are slow to simulate.
-    thorough = not (target.is_simulated and dtype == "bfloat16")
-    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype]), thorough))
+    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype])))
 
 
 TORCHS_MISSES = {
@@ -51,7 +51,8 @@ def test_torchs_own_kernels_pass_but_for_their_true_misses(op, gpu):
 @pytest.mark.parametrize(
     ("arch", "dtype"), [("sm_75", "float16"), ("sm_80", "bfloat16"), ("sm_120", "float32")]
 )
-def test_a_sample_on_other_architectures(op, arch, dtype):
+def test_a_sample_on_other_architectures(op, arch, dtype, only_if_exhaustive):
+    only_if_exhaustive(arch != "sm_80" and op in ("logsumexp", "cumsum", "rmsnorm"))
     one_per_strategy = {
         VECTORS: [(4103,)],
         ROWS: [(5, 33), (3, 1001), (1, 8192), (1, 40001)],

@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from helpers import EXAMPLES, edited
+from helpers import CHECKOUT, EXAMPLES, edited
 
 from abreast.bindings import extension, toolkit, torch_build
 from abreast.bindings.architectures import DEFAULT_ARCHITECTURE
@@ -83,7 +83,7 @@ def test_the_interpreter_cannot_hide_a_fault(tmp_path):
 
 
 def test_a_closed_pipe_is_no_error_to_show():
-    run = start("list")
+    run = start("report", CHECKOUT / "tests" / "schema_1" / "report.json", "-o", "-")
     run.stdout.close()
     assert (run.stderr.read(), run.wait()) == ("", 0)
 

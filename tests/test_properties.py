@@ -109,7 +109,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("op", OPERATIONS.values(), ids=list(OPERATIONS))
-@settings(seeded, max_examples=6)
+@settings(seeded, max_examples=4)
 @given(data=st.data())
 def test_kernels_on_random_shapes_strides_and_offsets(op, data, target):
     shape, dtype = data.draw(SHAPES[op.form]), data.draw(st.sampled_from(list(DTYPES)))

@@ -8,9 +8,10 @@ import pytest
 import torch
 from helpers import each_op_and_backend, request_for
 
-import abreast
 from abreast.bindings import backends
+from abreast.bindings.architectures import DEFAULT_ARCHITECTURE
 from abreast.bindings.plan import WARP, Problem
+from abreast.bindings.simulation import Simulation
 from abreast.bindings.tensors import TORCH_DTYPES
 from abreast.compare.check import cases_for
 from abreast.compare.ir import compile_all
@@ -42,7 +43,7 @@ def strategy(op, backend, dtype, width, monkeypatch):
 
     monkeypatch.setattr(triton.JITFunction, "run", note)
     x = torch.empty(3, width, dtype=TORCH_DTYPES[dtype], device="meta")
-    with abreast.simulate():
+    with Simulation(DEFAULT_ARCHITECTURE).active():
         backends.find_version(op, backend)(*[x] * len(op.inputs), x, *op.scalars.values())
     return names[:1]
 
