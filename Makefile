@@ -15,7 +15,7 @@ compare: $(INSTALLED)
 	"$(BIN)/abreast" compare $(or $(ARGS),softmax --shape 4x33)
 
 test: $(INSTALLED)
-	"$(BIN)/pytest" -n 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -n 2 --dist worksteal $(ARGS)
 
 # mypy names a package after its folder, so it is shown the checkout under the name abreast.
 lint: $(INSTALLED)

@@ -7,7 +7,9 @@ from filelock import FileLock
 
 from abreast.compare.cli import main
 from abreast.compare.target import choose_target
-from abreast.compare.worker import Worker
+from abreast.compare.worker import Worker, collect_garbage_rarely
+
+collect_garbage_rarely()
 
 
 def pytest_addoption(parser):

@@ -23,13 +23,15 @@ each_holding_op = pytest.mark.parametrize("op", ["softmax", "cumsum", "rmsnorm"]
 
 @each_op
 @each_dtype
-def test_every_case(op, dtype, target, only_if_exhaustive):
+def test_every_case(op, dtype, target, only_if_exhaustive, pytestconfig):
     # In the simulator, the sample for sm_80 has every strategy in bfloat16.
     only_if_exhaustive(target.is_simulated and dtype == "bfloat16" and OPERATIONS[op].on_rows)
     backends = backends_of(op) + ["cupy"] * (not target.is_simulated)
     if not target.arch.supports(DTYPES[dtype]):
         pytest.skip(f"{target.arch.name} has no {dtype}")
-    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype])))
+    # The cases at the strategies' switches are the slowest to compile.
+    thorough = dtype == "float32" or not target.is_simulated or pytestconfig.option.exhaustive
+    assert_all_pass(check(request_for(op, backends, target, dtypes=[dtype]), thorough))
 
 
 TORCHS_MISSES = {
