@@ -33,6 +33,7 @@ _on_gpu: WeakSet[torch.UntypedStorage] = WeakSet()
 _addresses: WeakValueDictionary[int, torch.Tensor] = WeakValueDictionary()
 _real_generator = torch.Generator
 _pretended: list[Architecture] = []
+_default = SimpleNamespace(is_gpu=False)  # as torch's own does, it outlasts the call that sets it
 
 
 def put_on_gpu(values: object) -> None:
@@ -54,6 +55,8 @@ def pretending(arch: Architecture) -> Iterator[None]:
                 stack.enter_context(patch.object(torch.cuda, name, _when_deceived(real, claim)))
             generator = _when_deceived(torch.Generator, lambda device=None: _real_generator())
             stack.enter_context(patch.object(torch, "Generator", generator))
+            choose = _when_deceived(torch.set_default_device, _set_default_device)
+            stack.enter_context(patch.object(torch, "set_default_device", choose))
         _pretended.append(arch)
         stack.callback(_pretended.pop)
         with _Redirection():
@@ -67,6 +70,10 @@ def _tensors_in(values: object) -> list[torch.Tensor]:
 
 def _is_gpu(device: Any) -> bool:
     return type(device) is int or str(device).partition(":")[0] == "cuda"
+
+
+def _set_default_device(device: object) -> None:
+    _default.is_gpu = _is_gpu(device)
 
 
 def _is_deceived() -> bool:
@@ -89,7 +96,8 @@ class _Redirection(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = dict(kwargs or {})
-        was_on_gpu = any(t.untyped_storage() in _on_gpu for t in _tensors_in((args, kwargs)))
+        given = _tensors_in((args, kwargs))
+        was_on_gpu = any(tensor.untyped_storage() in _on_gpu for tensor in given)
         if func in _CLAIMS:
             return _CLAIMS[func] if was_on_gpu and _is_deceived() else func(*args)
         if func is torch.Tensor.data_ptr:
@@ -103,7 +111,7 @@ class _Redirection(TorchFunctionMode):
         elif func is torch.Tensor.to and args[1:] and isinstance(args[1], str | int | torch.device):
             kwargs |= dict(zip(("device", "dtype", "non_blocking"), args[1:], strict=False))
             args = args[:1]
-        goes_to_gpu = was_on_gpu
+        goes_to_gpu = was_on_gpu if given else _default.is_gpu
         if kwargs.get("device") is not None and _is_gpu(kwargs["device"]):
             kwargs["device"], goes_to_gpu = "cpu", True
         elif kwargs.get("device") is not None and _is_deceived():
@@ -151,6 +159,7 @@ def _properties(device: object = None) -> SimpleNamespace:
         shared_memory_per_block_optin=arch.max_shared_bytes,
         total_memory=_MEMORY_BYTES,
         warp_size=32,
+        regs_per_multiprocessor=65536,
     )
 
 

@@ -57,6 +57,7 @@ def test_a_race_that_leaves_the_right_value(report, tmp_path):
     ("body", "code", "status", "returned"),
     [
         ("return torch.ones(2, device='cuda').eq(1).all()", 0, "pass", True),
+        ("torch.set_default_device('cuda'); return torch.ones(2).is_cuda", 0, "pass", True),
         ("return False", 1, "fail", False),
         ("return 1", 1, "fail", "1"),
         ("pass", 1, "fail", "None"),
