@@ -113,8 +113,7 @@ def device_source(path: Path) -> Source:
 
 def kernel_names(path: Path, element_type: str) -> list[str]:
     """A template gets the numbers that the file launches it with, and this for each type."""
-    source = Source.read(path)
-    code = bare_code("\n".join([*source.headers, source.text]))
+    code = bare_code(Source.read(path).with_headers)
     names = []
     for start, end, scope in _declarations(code):
         if not (kernel := _KERNEL.search(code, start, end)):

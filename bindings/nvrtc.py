@@ -36,6 +36,10 @@ class Source:
     def read(cls, path: Path) -> "Source":
         return cls.of(_read(path), path)
 
+    @property
+    def with_headers(self) -> str:
+        return "\n".join([*self.headers, self.text])
+
 
 def _includes(text: str, path: Path) -> dict[Path, str]:
     """Each header, with the name that it is included by."""

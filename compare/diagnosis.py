@@ -4,7 +4,6 @@ Some faults are seen in the act: a race, an illegal access. A wrong value says n
 so those are explained by what their cases have in common.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -45,7 +44,7 @@ class Run:
 
     @property
     def items(self) -> int:
-        return math.prod(self.job.op.form.split(self.job.case.shape)[0])
+        return self.job.op.form.count_items(self.job.case.shape)
 
     @property
     def has_gaps(self) -> bool:
@@ -167,9 +166,8 @@ def _explain_values(failing: list[Run], passing: list[Run]) -> Iterator[Cause]:
     if runs := take(lambda r: r.job.case in right_in_float32 and r.job.case.fill in _MAGNITUDES):
         yield Cause("low-precision-accumulation", runs, _ONLY_HALVES, advice.PRECISION)
     if runs := take(lambda run: run.job.case.fill in _MAGNITUDES):
-        if {run.job.case.fill for run in runs} == {fills.large_negative} and runs[
-            0
-        ].job.op.form.item:
+        only_negative = all(run.job.case.fill is fills.large_negative for run in runs)
+        if only_negative and runs[0].job.op.form.item:
             evidence = "only rows that are far below zero fail this way"
             yield Cause("padding-identity", runs, evidence, advice.FIRST_MAXIMUM)
         else:

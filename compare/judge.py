@@ -126,7 +126,7 @@ def examine(
     scale = np.abs(expected.values[np.isfinite(expected.values)]).max(initial=0)
     wrong = (gap > expected.bound).ravel()
     first = int(np.argmax(wrong))
-    items = math.prod(op.form.split(shape)[0])
+    items = op.form.count_items(shape)
     block = max(wrong.size // items, 1) if op.form.item else 32
     is_padded = False
     # Among integers, a lost element can look like padding by chance.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -47,6 +47,10 @@ class Target:
             with torch.cuda.device(self.device):
                 yield []
                 torch.cuda.synchronize()
+
+    def running_with(self, simulation: Simulation) -> AbstractContextManager[object]:
+        """As `running`, in that simulation if this is the simulator."""
+        return simulation.active() if self.is_simulated else self.running()
 
 
 def choose_target(device: str = "auto", arch: str | None = None) -> Target:

@@ -56,7 +56,7 @@ def run_trial(
     try:
         with ExitStack() as stack:
             target.arch.require(dtype)
-            stack.enter_context(simulation.active() if target.is_simulated else target.running())
+            stack.enter_context(target.running_with(simulation))
             function = implementation.bind(op, target)
             if job.case.optional and not _accepts(function, arguments):
                 names = " or ".join(job.case.optional)

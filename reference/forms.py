@@ -33,6 +33,9 @@ class Form:
         leading = len(shape) - len(self.item)
         return shape[:leading], shape[leading:]
 
+    def count_items(self, shape: Shape) -> int:
+        return math.prod(self.split(shape)[0])
+
     def smaller(self, shape: Shape, elements: int) -> Shape:
         """Of about that many, and as like the shape as can be."""
         return shape if math.prod(shape) <= elements else self.shrink(shape, elements)

@@ -27,25 +27,23 @@ def sections(report: BenchReport, simulated: bool) -> list[Section]:
 
     found = []
     for of_op in grouped(results, lambda r: r.op):
-        cases = grouped(of_op, what_ran)
+        cases = grouped(of_op, describe_input)
         op = f"{of_op[0].op}: " if len(of_op) < len(results) else ""
         if len(cases) == 1:
             rows = [[r.impl, *figures(r)] for r in of_op]
-            heading = f"{op}{title}, on {what_ran(of_op[0])}"
+            heading = f"{op}{title}, on {describe_input(of_op[0])}"
             found.append(Section(heading, ["", *numeric], rows, _winner(of_op)))
         else:
             rows = [
-                [what_ran(r) if r is c[0] else "", r.impl, *figures(r)] for c in cases for r in c
+                [describe_input(r) if r is c[0] else "", r.impl, *figures(r)]
+                for c in cases
+                for r in c
             ]
             found.append(Section(f"{op}{title}", ["input", "", *numeric], rows, _means(of_op)))
         found[-1].numeric = numeric
         found[-1].notes += [*_configs(of_op), *problems(of_op)]
     found[-1].notes += _legend(report)
     return found
-
-
-def what_ran(result: BenchResult) -> str:
-    return describe_input(result)
 
 
 def _ratio(value: float, interval: Interval) -> str:
@@ -106,7 +104,7 @@ def _means(results: list[BenchResult]) -> list[str]:
 def _configs(results: list[BenchResult]) -> list[str]:
     """The simulator has no clock to choose by, so it takes the first."""
     return [
-        f"{r.impl} {'is counted with' if r.cost else 'chose'} {r.config} on {what_ran(r)}."
+        f"{r.impl} {'is counted with' if r.cost else 'chose'} {r.config} on {describe_input(r)}."
         for r in results
         if r.config
     ]
@@ -127,7 +125,9 @@ def _legend(report: BenchReport) -> list[str]:
 
 
 def problems(results: list[BenchResult]) -> list[str]:
-    reasons = [f"{r.impl} {r.status} on {what_ran(r)}: {r.reason}" for r in results if r.reason]
+    reasons = [
+        f"{r.impl} {r.status} on {describe_input(r)}: {r.reason}" for r in results if r.reason
+    ]
     return unique([*reasons, *(f"warning: {warning}" for r in results for warning in r.warnings)])
 
 

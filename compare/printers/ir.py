@@ -43,10 +43,6 @@ _FACTS: dict[str, Callable[[CompiledKernel], str]] = {
 }
 
 
-def _input(each: Compilation) -> str:
-    return describe_input(each)
-
-
 def _labels(compared: Sequence[Compilation]) -> list[str]:
     """Whatever tells them apart."""
     views: list[Callable[[Compilation], str]]
@@ -77,14 +73,14 @@ def _digest(compared: Sequence[Compilation]) -> list[Section]:
         rows = [[name, *(fact(k) if k else "" for k in kernels)] for name, fact in _FACTS.items()]
         layouts = zip_longest(*(k.layouts if k else () for k in kernels), fillvalue="")
         rows += [["" if n else "layouts", *cells] for n, cells in enumerate(layouts)]
-        title = f"Compiled for {' and '.join(unique(map(_input, compared)))}"
+        title = f"Compiled for {' and '.join(unique(map(describe_input, compared)))}"
         title += f": kernel {number} of {len(launches)}" if len(launches) > 1 else ""
         found.append(Section(title, ["", *labels], rows))
     return found
 
 
 def digests(report: IrReport) -> list[Section]:
-    found = [s for same in grouped(report.compilations, _input) for s in _digest(same)]
+    found = [s for same in grouped(report.compilations, describe_input) for s in _digest(same)]
     legend = "Instructions are counted as written, not as run. Occupancy is theoretical."
     return [*found, Section(None, notes=[legend])] if found else []
 

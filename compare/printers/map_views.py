@@ -9,8 +9,8 @@ from ..index_map import Focus, IndexMap, joined
 from ..ownership import NOBODY, Ownership
 from ..traffic import LineTraffic
 from . import phrases
-from .layout import Listing, Section, grouped, unique
-from .mapping import caveats, group_tensors, what_ran
+from .layout import Listing, Section, describe_input, grouped, unique
+from .mapping import caveats, group_tensors
 
 MAX_GRID_ELEMENTS = 4096
 
@@ -49,7 +49,9 @@ def selection(maps: list[IndexMap], focus: Focus) -> list[Section]:
             rows.append([each.impl, "not in the sample" if each.is_sampled else "nothing"])
         notes += _quotes(each)
     rows = [row + [""] * (max(map(len, rows)) - len(row)) for row in rows]
-    return [Section(f"{title} of {what_ran(maps[0])}; indices are flat", (), rows, unique(notes))]
+    return [
+        Section(f"{title} of {describe_input(maps[0])}; indices are flat", (), rows, unique(notes))
+    ]
 
 
 def memory(maps: list[IndexMap]) -> list[Section]:
@@ -59,7 +61,7 @@ def memory(maps: list[IndexMap]) -> list[Section]:
         rereads = [f"{name} {describe_times(times)}" for name, times in each.times_read().items()]
         notes = [f"It reads {' and '.join(rereads)}."] if rereads else []
         rows = [_traffic(line, len(each.launches) > 1) for line in each.memory]
-        title = f"{each.impl}: memory by line, on {what_ran(each)}"
+        title = f"{each.impl}: memory by line, on {describe_input(each)}"
         found.append(Section(title, ["line", "", *numeric], rows, notes + caveats([each]), numeric))
     found[-1].notes += [
         "A request is one warp's instruction, of so many bytes a lane. Global memory",

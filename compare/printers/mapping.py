@@ -40,10 +40,6 @@ def by_input(report: MapReport) -> list[list[IndexMap]]:
     return grouped(report.maps, lambda m: (m.op, m.shape, m.dtype))
 
 
-def what_ran(index_map: IndexMap) -> str:
-    return describe_input(index_map)
-
-
 def caveats(maps: list[IndexMap]) -> list[str]:
     notes = unique(f"{m.impl} {m.status}: {m.reason}" for m in maps if m.reason)
     for each in maps:
@@ -59,7 +55,7 @@ def sections(report: MapReport, most_runs: int = 12, brief: bool = False) -> lis
     found = []
     for maps in by_input(report):
         traced = [m for m in maps if m.launches]
-        title = f"Index map of {what_ran(maps[0])}{', from a simulated run' * bool(traced)}"
+        title = f"Index map of {describe_input(maps[0])}{', from a simulated run' * bool(traced)}"
         if not traced:
             found.append(Section(title, notes=caveats(maps)))
             continue

@@ -6,7 +6,7 @@ from ...reference.cases import format_shape
 from ..bench_result import BenchResult
 from ..overview import CompareReport
 from . import bench, check, mapping
-from .layout import Section, grouped, microseconds
+from .layout import Section, describe_input, grouped, microseconds
 
 _MOST_RUNS = 6
 _TEXT_WIDTH = 78
@@ -80,14 +80,14 @@ def _summary(report: CompareReport, simulated: bool) -> list[Section]:
     if not report.bench.results:
         return [verdicts]
 
-    measured = grouped(report.bench.results, lambda result: (result.op, bench.what_ran(result)))
+    measured = grouped(report.bench.results, lambda result: (result.op, describe_input(result)))
     names = [result.impl for result in measured[0]]
     figures = Section(
         "Counted cost, as memory sectors / instructions"
         if simulated
         else "Device time with a cold L2, in \N{MICRO SIGN}s",
         ["op", "input", *names],
-        [[group[0].op, bench.what_ran(group[0]), *map(_figure, group)] for group in measured],
+        [[group[0].op, describe_input(group[0]), *map(_figure, group)] for group in measured],
         [*bench.problems(report.bench.results), *([bench.NEEDS_GPU] if simulated else [])],
         numeric=names,
     )

@@ -10,8 +10,8 @@ from ..explanation import describe_times
 from ..index_map import Focus, IndexMap
 from ..reduction import ReductionStep
 from . import phrases
-from .layout import Section, counted, grouped
-from .mapping import caveats, what_ran
+from .layout import Section, counted, describe_input, grouped
+from .mapping import caveats
 
 _MOST_STEPS = 40
 _MOST_SLOTS = 16
@@ -23,7 +23,7 @@ def sections(maps: list[IndexMap], focus: Focus) -> list[Section]:
     traced = [each for each in maps if each.reduction]
     columns = [[_rows_of(each, block), *_steps(each)] for each in traced]
     rows = [[str(n or ""), *row] for n, row in enumerate(zip_longest(*columns, fillvalue=""))]
-    title = f"How block {block} reduces, on {what_ran(maps[0])}"
+    title = f"How block {block} reduces, on {describe_input(maps[0])}"
     notes = [
         f"In {m.impl}, that block does nothing." for m in maps if m.launches and not m.reduction
     ]

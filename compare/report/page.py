@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from ..errors import BadInput
-from ..printers.layout import grouped, microseconds, printable, unique
+from ..printers.layout import grouped, printable, unique
 from . import bars, listings, pictures
 from .records import Record, describe_input
 
@@ -90,7 +90,7 @@ def _render(documents: Sequence[Record]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"input": describe_input, "microseconds": microseconds, "figure": _figure}
+    templates.filters |= {"input": describe_input, "figure": _figure}
     return templates.get_template("page.html").render(
         chapters=[_chapter(op, documents) for op in ops],
         environments=[each for n, each in enumerate(environments) if each not in environments[:n]],

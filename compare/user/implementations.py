@@ -138,8 +138,7 @@ class CudaFile(UserFile):
 
     @cached_property
     def _code(self) -> str:
-        source = Source.read(self.path)
-        return "\n".join([*source.headers, source.text])
+        return Source.read(self.path).with_headers
 
     @cached_property
     def _declaration(self) -> str | None:

@@ -1,7 +1,7 @@
 """A job whose inputs and right results come from the user's own file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -93,10 +93,8 @@ class UserJob(Job):
         return list(self._instance().arguments(tensors))
 
     def unfilled(self) -> tuple[dict[str, torch.Tensor], list[Any]]:
-        problem = self.op.definition.problem(self.target.simulated)
-        sketch = Instance.make(
-            type(problem)(problem.loaded), self.case.shape, self.dtype, self.seed, Sketching()
-        )
+        problem = self.op.definition.problem(self.target.simulated).afresh()
+        sketch = Instance.make(problem, self.case.shape, self.dtype, self.seed, Sketching())
         tensors = {name: each.untouched() for name, each in self._operands_of(sketch).items()}
         for name, tensor in sketch.tensors.items():
             if not tensor.is_meta:
@@ -125,8 +123,8 @@ class UserJob(Job):
     def traffic(self) -> tuple[int, int]:
         instance = self._instance()
         read = [t for t in instance.tensors.values() if not _is_room_for_a_result(t)]
-        tensors = [*read, *instance.problem.weights()], instance.results()
-        return sum(t.nbytes for t in tensors[0]), sum(t.nbytes for t in tensors[1])
+        read += instance.problem.weights()
+        return sum(t.nbytes for t in read), sum(t.nbytes for t in instance.results())
 
 
 def _is_room_for_a_result(tensor: torch.Tensor) -> bool:
@@ -142,7 +140,7 @@ def _instance(
     definition: Definition, case: Case, dtype: DType, seed: int, target: Target
 ) -> Instance:
     if not case.is_random:
-        usual = _instance(definition, replace(case, fill=Case(()).fill), dtype, seed, target)
+        usual = _instance(definition, Case(case.shape), dtype, seed, target)
         return usual.scaled(_SPREAD)
     # The reference must be right, which it is not if convolutions keep 10 bits.
     torch.backends.cudnn.allow_tf32 = False

@@ -127,7 +127,7 @@ def _import(path: Path, target: Target, settings: Settings) -> Loaded:
     loaded = Loaded(module, reading.libraries(path), target)
     with ExitStack() as stack:
         simulation = Simulation(target.arch, collects=True, forgives=True)
-        stack.enter_context(simulation.active() if target.is_simulated else target.running())
+        stack.enter_context(target.running_with(simulation))
         if "cpp_extension" in loaded.libraries:
             arch = None if target.is_simulated else target.arch
             stack.enter_context(host_code.building_extensions(arch))

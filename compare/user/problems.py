@@ -7,11 +7,11 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch.utils._pytree import keystr, tree_leaves_with_path, tree_map_only
+from torch.utils._pytree import keystr, tree_leaves, tree_leaves_with_path, tree_map_only
 
 from ...bindings.pretence import GPU
 from ...bindings.tensors import to_torch, torch_dtype
@@ -32,6 +32,10 @@ class Problem:
         self.loaded, self.module = loaded, loaded.module
         self.path = Path(str(self.module.__file__))
         self.device = GPU if loaded.target.is_simulated else loaded.target.device
+
+    def afresh(self) -> Self:
+        """A second one, for a sketch, so that nothing sketched is kept in this one."""
+        return type(self)(self.loaded)
 
     def make(self, shape: Shape, dtype: DType, seed: int) -> Arguments:
         """The arguments of a call. Both torch and NumPy have been seeded."""
@@ -104,7 +108,7 @@ class Declared(Problem):
         arguments = tree_map_only(np.generic, np.generic.item, arguments)
 
         # A tensor in another format beside those in `dtype` is meant; float64 is NumPy's default.
-        leaves = (leaf for _, leaf in tree_leaves_with_path(arguments))
+        leaves = tree_leaves(arguments)
         heeded = any(isinstance(leaf, torch.Tensor) and leaf.dtype == wanted for leaf in leaves)
 
         def narrowed(tensor: torch.Tensor) -> torch.Tensor:

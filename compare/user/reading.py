@@ -57,16 +57,23 @@ def constants(path: Path) -> list[str]:
 
 def sizes_above(path: Path, limit: int) -> list[str]:
     """The constants that are larger, or are a product or power of whole numbers."""
-    found = []
-    for node in _parse_or_empty(path).body:
-        for target in node.targets if isinstance(node, ast.Assign) else ():
-            names, values = (ast.unparse(n).strip("()").split(", ") for n in (target, node.value))  # type: ignore[attr-defined]
-            for name, value in zip(
-                names, values if len(names) == len(values) else (), strict=False
-            ):
-                is_size = re.fullmatch(r"[0-9]+( (\*|\*\*|<<) [0-9]+)*", value)
-                found += [name] if is_size and (not value.isdigit() or int(value) > limit) else []
-    return found
+
+    def is_above(value: str) -> bool:
+        is_size = re.fullmatch(r"[0-9]+( (\*|\*\*|<<) [0-9]+)*", value)
+        return bool(is_size) and (not value.isdigit() or int(value) > limit)
+
+    return [name for name, value in _assignments(_parse_or_empty(path)) if is_above(value)]
+
+
+def _assignments(module: ast.Module) -> Iterator[tuple[str, str]]:
+    """Names with the text of their values; `m, n = 4, 33` gives two."""
+    for node in module.body:
+        if not isinstance(node, ast.Assign):
+            continue
+        for target in node.targets:
+            names, values = (ast.unparse(n).strip("()").split(", ") for n in (target, node.value))
+            if len(names) == len(values):
+                yield from zip(names, values, strict=True)
 
 
 def defined_names(path: Path) -> set[str]:

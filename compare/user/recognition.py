@@ -87,8 +87,7 @@ def _own_dtype(instance: Instance) -> DType:
 @lru_cache(maxsize=256)
 def extent(definition: Definition, shape: Shape, dtype: DType, target: Target) -> int:
     """The elements of its largest input or weight, found without allocating them."""
-    assert definition.kind is not None
-    problem, mode = definition.kind(definition.problem(target.simulated).loaded), Sketching()
+    problem, mode = definition.problem(target.simulated).afresh(), Sketching()
     if isinstance(problem, Declared) and math.prod(shape) > _TIMED_ELEMENTS:
         return math.prod(shape)  # NumPy cannot sketch
     try:
@@ -101,7 +100,7 @@ def extent(definition: Definition, shape: Shape, dtype: DType, target: Target) -
 
 
 def _describe_fixed(start: Description, problem: Problem) -> Description:
-    instance = _sketch(KernelBench(problem.loaded), ())
+    instance = _sketch(problem.afresh(), ())
     shape = tuple(max(instance.tensors.values(), key=torch.numel).shape) or (1,)
     dtypes = (_own_dtype(instance),)
     return replace(

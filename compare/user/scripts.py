@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -49,7 +48,7 @@ class _Ran(Verdict):
 def run_script(request: Request, arguments: dict[str, Any]) -> RunReport:
     """Hardware hides races and stray reads, so on a GPU it is simulated as well."""
     (op,), (script,) = request.ops, request.implementations
-    job = Job(script, op, Case(op.example_shape), op.dtypes[0], request.target, request.seed)
+    job = request.job(script, op, Case(op.example_shape), op.dtypes[0])
 
     def call(job: Job) -> _Ran:
         try:
@@ -82,8 +81,7 @@ def _call(job: Job) -> _Ran:
     simulation = Simulation(target.arch, collects=True, forgives=True)
     allocations = GuardedAllocations(synchronize=True)
     try:
-        with ExitStack() as stack:
-            stack.enter_context(simulation.active() if target.is_simulated else target.running())
+        with target.running_with(simulation):
             run = job.implementation.bind(job.op, target)
             torch.manual_seed(job.seed)
             with allocations:

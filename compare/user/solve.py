@@ -79,9 +79,7 @@ class Solve:
 
     def takes(self, case: Case) -> bool:
         """It is promised fresh, whole allocations."""
-        items = case.elements // max(
-            case.shape[-1] * (case.shape[-2] if self.op.form is HEADS else 1), 1
-        )
+        items = self.op.form.count_items(case.shape)
         is_plain = case.elements and not (case.row_stride or any(case.offsets) or case.optional)
         return bool(is_plain) and not (self.takes_one_item and items > _MOST_CALLS)
 
