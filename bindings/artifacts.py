@@ -1,13 +1,17 @@
 """What the compilers made of a kernel, and the source that they made it from."""
 
 import linecache
+import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ..simulator import SourceLine
+from .files import fingerprint
 from .nvrtc import Compiled, Source
 
 TRITON_STAGES = ("ttir", "ttgir", "llir", "ptx")
@@ -82,6 +86,22 @@ def of_triton(source: Any, metadata: Any) -> Artifacts:
     if multiples := [name_of(path) for path, attributes in source.attrs.items() if attributes]:
         facts.append(f"16 divides {' '.join(multiples)}")
     return Artifacts("triton", stages, triton_file(metadata, "cubin").read_bytes(), facts)
+
+
+@contextmanager
+def caching_by_file() -> Iterator[None]:
+    """Triton caches a kernel by its text, so a moved one would keep its old file's lines."""
+    import triton
+    from triton.compiler import ASTSource
+
+    by_text = ASTSource.hash
+
+    def by_text_and_file(source: Any) -> str:
+        files = (each.fn.__code__.co_filename for each in _with_helpers(source.fn, set()))
+        return fingerprint([by_text(source), *map(os.fsencode, (triton.__file__, *files))])
+
+    with patch.object(ASTSource, "hash", by_text_and_file):
+        yield
 
 
 def _with_helpers(function: Any, seen: set[int]) -> Iterator[Any]:

@@ -26,7 +26,8 @@ def routing_triton(arch: Architecture, run: Callable[[Launch], None]) -> Iterato
     previous = driver._active  # the public `active` would insist on finding a GPU
     driver.set_active(_Driver(arch, run))
     try:
-        yield
+        with artifacts.caching_by_file():
+            yield
     finally:
         driver.set_active(previous)
 

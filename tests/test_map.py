@@ -299,3 +299,18 @@ def test_bad_views_are_refused(words, message, cli):
     code, out, err = cli("map", *words)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_a_renamed_file_is_credited_with_its_own_lines(report, tmp_path):
+    path = tmp_path / "draft.py"
+    path.write_text(
+        "import torch, triton, triton.language as tl\n@triton.jit\ndef copy_one(x, y):\n"
+        "    tl.store(y, tl.load(x))\ndef relu(x):\n    y = torch.empty_like(x)\n"
+        "    copy_one[(1,)](x, y)\n    return y\n"
+    )
+    for name in ("first.py", "second.py"):
+        path = path.rename(tmp_path / name)
+        lines = report("map", "relu", "-i", path, "--shape", "1")[1]["maps"][0]["memory"]
+        assert {(line["source"], line["code"]) for line in lines} == {
+            (f"{name}:4", "tl.store(y, tl.load(x))")
+        }
