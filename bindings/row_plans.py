@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..triton_impl.sizes import Chunking, ceil_div, next_power_of_2
+from ..triton_impl.sizes import Chunking, ceil_div, next_power_of_2, vector_size
 from .plan import (
     C_TYPES,
     PLAIN_THREADS,
@@ -17,7 +17,7 @@ from .plan import (
     team_grid,
 )
 
-_STAGED_MAX_BYTES = 256  # a wider row is worth a team
+_STAGED_MAX_BYTES = 320  # as in rows.cuh; a wider row is worth a team
 _STAGED_BYTES = 4 * 1024
 # Blocks start at a limited rate, so one that moves less than this cannot keep up with memory.
 _BLOCK_MIN_BYTES = 3 * 1024
@@ -62,10 +62,9 @@ class Team(NamedTuple):
         shares_block = passes * problem.row_bytes <= _BLOCK_MIN_BYTES  # with other rows
         largest = WARP if shares_block else _TEAM_MAX_THREADS
         packs = problem.width // problem.pack_size
-        size = max(ceil_div(packs, packs_per_thread), min(packs, 2))  # two use a whole sector
-        if (
-            passes == 1 and not shares_block
-        ):  # it can take several rounds, which should be equally full
+        size = max(ceil_div(packs, packs_per_thread), min(packs, passes))  # stores fill sectors
+        if passes == 1 and not shares_block:
+            # It can take several rounds, which should be equally full.
             size = ceil_div(size, ceil_div(size, largest))
         if problem.has_edges:  # each needs a thread
             size = max(size, min(problem.width, 2 * problem.pack_size - 2))
@@ -171,7 +170,17 @@ class Holding(_Strategies):
 
     def switch_widths(self, itemsize: int) -> tuple[int, ...]:
         """The widest row of each strategy that does not depend on the GPU's size."""
-        return *self._narrow_switch_widths(itemsize, 2), _HOLDING_TEAM_MAX_WIDTH
+        staged, one_warp = self._narrow_switch_widths(itemsize, 2)
+        if itemsize == 2:  # `_packs` gives its threads twice as many, and edges come on top
+            one_warp = (2 * self.light_packs * WARP + 1) * vector_size(itemsize) - 1
+        return staged, one_warp, _HOLDING_TEAM_MAX_WIDTH
+
+    def _packs(self, problem: Problem, asked: int | None) -> int:
+        """16-bit rows cost twice the instructions for each byte, and cannot afford idle lanes."""
+        fills_lanes = problem.width.bit_count() == 1 and 2 * problem.row_bytes <= _BLOCK_MIN_BYTES
+        if asked or fills_lanes or problem.dtype.itemsize == 4:
+            return super()._packs(problem, asked)
+        return 2 * self.light_packs
 
     def plan(self, problem: Problem, *, packs: int | None = None) -> Plan:
         def kernel(strategy: str, *packs: int) -> str:

@@ -18,6 +18,7 @@ struct NormRow {
 
 // A thread's part of a row. Every row reads the same weights, so they come from the caches. To load
 // them early hides even that wait, but they then take registers while the row is reduced.
+// Late ones come a pack at a time, and take almost none.
 template <typename T, int kPacks, bool kResidual, bool kEarlyWeights>
 struct Hidden {
     using Summary = Total;
@@ -35,7 +36,7 @@ struct Hidden {
         : row(row), column(column), span(row.out + column, length) {
         x = span.load(row.x + column, 0, 0.0f);
         if (kResidual) residual = span.load(row.residual + column, 0, 0.0f);
-        if (kEarlyWeights) early_weights = load_weights();
+        if (kEarlyWeights) early_weights = span.load(row.weight + column, 0, 0.0f);
         edge_weight = span.load_edge(row.weight + column, 0.0f);
         edge = to_float(span.load_edge(row.x + column, 0.0f));
         if (kResidual) edge += to_float(span.load_edge(row.residual + column, 0.0f));
@@ -52,15 +53,14 @@ struct Hidden {
         return kResidual ? x.packs[p][i] + residual.packs[p][i] : x.packs[p][i];
     }
 
-    __device__ Share<T, kPacks> load_weights() const {
-        return span.load(row.weight + column, 0, 0.0f);
-    }
-
     __device__ void store(Total squares) const {
-        const auto weights = kEarlyWeights ? early_weights : load_weights();
         const float scale = inverse_rms(squares, row.width, row.eps);
-        span.store(row.out + column, 0,
-                   [&](int p, int i) { return h(p, i) * scale * weights.packs[p][i]; });
+        span.for_each_pack(0, [&](int p, int at) {
+            const Pack<T> weights =
+                kEarlyWeights ? early_weights.packs[p] : load_pack(row.weight + column + at);
+            store_aligned(row.out + column + at,
+                          Pack<T>::from([&](int i) { return h(p, i) * scale * weights[i]; }));
+        });
         span.store_edge(row.out + column, edge * scale * to_float(edge_weight));
     }
 };

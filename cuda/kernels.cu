@@ -118,12 +118,11 @@ __global__ void row_sum_plain(const T* x, float* out, int64 width, int64 stride)
 // team would spend more on edges and shuffles than on the row.
 template <typename T>
 __global__ void row_sum_staged(const T* x, float* out, int64 rows, int width, int rows_per_block) {
-    const StagedRows<T> staged(x, rows, width, rows_per_block);
+    const StagedRows<T, true> staged(x, rows, width, rows_per_block);
+    staged.await();
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
-        const T* values = staged.values + row * width;
         float sum = 0.0f;
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) sum += to_float(values[column]);
+        staged[row].for_each([&](int, float value) { sum += value; });
         out[staged.first_row + row] = sum;
     }
 }
@@ -190,13 +189,10 @@ __global__ void softmax_plain(const T* x, T* out, int64 width, int64 stride) {
 template <typename T>
 __global__ void softmax_staged(const T* x, T* out, int64 rows, int width, int rows_per_block) {
     const StagedRows<T> staged(x, rows, width, rows_per_block);
+    staged.await();
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
-        T* values = staged.values + row * width;
-        const Probability probability(normalizer_of(values, width, -negative_infinity()));
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) {
-            values[column] = round_to<T>(probability(to_float(values[column])));
-        }
+        const Probability probability(normalizer_of(staged[row], -negative_infinity()));
+        staged[row].replace_each([&](int, float value) { return probability(value); });
     }
     __syncthreads();
     staged.store(out);
@@ -215,14 +211,14 @@ __global__ void __launch_bounds__(512)
 // Several blocks hold the row between them, so memory is still read only once. Serves rows of up to
 // some millions.
 template <typename T, int kPacks>
-__global__ void __launch_bounds__(128, 5)
+__global__ void __launch_bounds__(128, sizeof(T) == 2 ? 8 : 5)
     softmax_partners(const T* x, Slot* boards, T* out, int64 width, int64 stride, int chunk_width,
                      int chunks) {
     const Chunk own(width, chunk_width, chunks);
     x += own.row * stride;
     out += own.row * width;
     hold_with_partners(own, boards, [=](int column, int length) {
-        return Weights<T, kPacks>(x + column, out + column, length);
+        return Logits<T, kPacks>(x + column, out + column, length);
     });
 }
 
@@ -251,10 +247,10 @@ __global__ void softmax_twice(const T* x, Normalizer* partials, T* out, int64 wi
 template <typename T>
 __global__ void logsumexp_staged(const T* x, float* out, int64 rows, int width,
                                  int rows_per_block) {
-    const StagedRows<T> staged(x, rows, width, rows_per_block);
+    const StagedRows<T, true> staged(x, rows, width, rows_per_block);
+    staged.await();
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
-        const T* values = staged.values + row * width;
-        out[staged.first_row + row] = normalizer_of(values, width, kLargestFloat).logarithm();
+        out[staged.first_row + row] = normalizer_of(staged[row], kLargestFloat).logarithm();
     }
 }
 
@@ -293,14 +289,10 @@ __global__ void logsumexp_partials(const Normalizer* partials, float* out, int64
 template <typename T>
 __global__ void cumsum_staged(const T* x, T* out, int64 rows, int width, int rows_per_block) {
     const StagedRows<T> staged(x, rows, width, rows_per_block);
+    staged.await();
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
-        T* values = staged.values + row * width;
         float sum = 0.0f;
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) {
-            sum += to_float(values[column]);
-            values[column] = round_to<T>(sum);
-        }
+        staged[row].replace_each([&](int, float value) { return sum += value; });
     }
     __syncthreads();
     staged.store(out);
@@ -353,21 +345,19 @@ __global__ void rmsnorm_staged(const T* x, T* out, int64 rows, int width, int ro
                                const T* weight, float eps, const T* residual, int64) {
     const StagedRows<T> staged(x, rows, width, rows_per_block);
     if (kResidual) residual = StagedRows<T>(residual, rows, width, rows_per_block, 1).values;
+    __shared__ float weights[kStagedMaxBytes / sizeof(T)];
+#pragma unroll 4
+    for (int i = threadIdx.x; i < width; i += blockDim.x) weights[i] = to_float(weight[i]);
+    staged.await();
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
-        const int start = row * width;
-        const auto h = [&](int column) {
-            const float value = to_float(staged.values[start + column]);
-            return kResidual ? value + to_float(residual[start + column]) : value;
+        const auto h = [&](int column, float value) {
+            return kResidual ? value + to_float(residual[row * width + column]) : value;
         };
         Total squares;
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) squares.add(h(column) * h(column));
+        staged[row].for_each([&](int i, float value) { squares.add(h(i, value) * h(i, value)); });
         const float scale = inverse_rms(squares, width, eps);
-#pragma unroll 8
-        for (int column = 0; column < width; ++column) {
-            const float gain = to_float(__ldg(weight + column));
-            staged.values[start + column] = round_to<T>(h(column) * scale * gain);
-        }
+        staged[row].replace_each(
+            [&](int i, float value) { return h(i, value) * scale * weights[i]; });
     }
     __syncthreads();
     staged.store(out);
@@ -387,7 +377,7 @@ __global__ void __launch_bounds__(512)
 
 // Several blocks hold the row between them. Serves rows of up to some millions.
 template <typename T, int kPacks, bool kResidual>
-__global__ void __launch_bounds__(256, 3)
+__global__ void __launch_bounds__(256, 4)
     rmsnorm_partners(const T* x, Slot* boards, T* out, int64 width, int64 stride, int chunk_width,
                      int chunks, const T* weight, float eps, const T* residual,
                      int64 residual_stride) {
@@ -396,8 +386,7 @@ __global__ void __launch_bounds__(256, 3)
     const NormRow<T> row{
         x + r * stride, residual + r * residual_stride, weight, out + r * width, width, eps};
     hold_with_partners(own, boards, [=](int column, int length) {
-        constexpr bool kHasRoom = sizeof(T) == 4 && !kResidual;  // else early weights would spill
-        return Hidden<T, kPacks, kResidual, kHasRoom>(row, column, length);
+        return Hidden<T, kPacks, kResidual, false>(row, column, length);
     });
 }
 

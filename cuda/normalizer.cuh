@@ -1,6 +1,7 @@
 // Softmax's denominator, gathered in one pass over the values.
 #pragma once
 
+#include "rows.cuh"
 #include "summary.cuh"
 
 // Stands for sum * e^peak, where `peak` is the largest value seen and `sum` adds e^(value - peak).
@@ -49,13 +50,11 @@ struct alignas(8) Normalizer {
 
 // Of a short row that one thread walks twice, which spares it any rescaling.
 template <typename T>
-__device__ Normalizer normalizer_of(const T* values, int width, float highest_peak) {
+__device__ Normalizer normalizer_of(StagedRow<T> row, float highest_peak) {
     float peak = kLowestFloat, sum = 0.0f;
-#pragma unroll 8
-    for (int column = 0; column < width; ++column) peak = fmaxf(peak, to_float(values[column]));
+    row.for_each([&](int, float value) { peak = fmaxf(peak, value); });
     peak = fminf(peak, highest_peak);
-#pragma unroll 8
-    for (int column = 0; column < width; ++column) sum += fast_exp(to_float(values[column]) - peak);
+    row.for_each([&](int, float value) { sum += fast_exp(value - peak); });
     return {peak, sum};
 }
 

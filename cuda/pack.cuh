@@ -96,6 +96,11 @@ __device__ Pack<T> load_misaligned(const T* source) {
     return bit_cast<Pack<T>>(elements);
 }
 
+template <typename T>
+__device__ Pack<T> load_pack(const T* source) {
+    return misalignment(source) ? load_misaligned(source) : load_aligned(source);
+}
+
 // To global memory. Written as an assignment, this becomes four stores inside some loops.
 template <typename T>
 __device__ void store_aligned(T* target, Pack<T> pack) {
@@ -105,13 +110,21 @@ __device__ void store_aligned(T* target, Pack<T> pack) {
 }
 
 // From sm_80 on, the copy passes through no register, so a thread can have any number in flight.
-// They are done after await_copies().
-template <typename T>
+// They are done after await_copies(). kStreams is as in load_streaming.
+template <bool kStreams, typename T>
 __device__ void copy_to_shared(const T* source, T* target) {
 #if __CUDA_ARCH__ >= 800
     const unsigned address = __cvta_generic_to_shared(target);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(source)
-                 : "memory");
+    if constexpr (kStreams) {
+        unsigned long long policy;
+        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(address),
+                     "l"(source), "l"(policy)
+                     : "memory");
+    } else {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(source)
+                     : "memory");
+    }
 #else
     *reinterpret_cast<uint4*>(target) = *reinterpret_cast<const uint4*>(source);
 #endif

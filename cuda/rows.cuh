@@ -3,9 +3,66 @@
 
 #include "span.cuh"
 
+constexpr int kStagedMaxBytes = 320;  // of a row
+
+// A row in shared memory, which one thread walks from left to right. It takes a word at a time,
+// since an instruction costs the same for one half as for two.
+template <typename T>
+struct StagedRow {
+    static constexpr int kPerWord = Pack<T>::kPerWord;
+    static constexpr int kFewColumns = 8;  // fewer do not repay setting up the loop
+    T* values;
+    int width;
+
+    // Calls visit(column, value).
+    template <typename Visit>
+    __device__ void for_each(Visit visit) const {
+        walk([&](int column) { visit(column, to_float(values[column])); },
+             [&](int column, unsigned word) {
+#pragma unroll
+                 for (int i = 0; i < kPerWord; ++i) visit(column + i, Word<T>::widen(word, i));
+             });
+    }
+
+    // Overwrites each value with formula(column, value).
+    template <typename Formula>
+    __device__ void replace_each(Formula formula) const {
+        walk([&](int i) { values[i] = round_to<T>(formula(i, to_float(values[i]))); },
+             [&](int column, unsigned& word) {
+                 float results[kPerWord];
+#pragma unroll
+                 for (int i = 0; i < kPerWord; ++i) {
+                     results[i] = formula(column + i, Word<T>::widen(word, i));
+                 }
+                 word = Word<T>::round(results);
+             });
+    }
+
+    // A row of halves may share its first word with the row before, and its last with the next.
+    template <typename OnElement, typename OnWord>
+    __device__ void walk(OnElement on_element, OnWord on_word) const {
+        if (width < kFewColumns) {
+#pragma unroll
+            for (int column = 0; column < kFewColumns; ++column) {
+                if (column == width) return;
+                on_element(column);
+            }
+        }
+        const int head = kPerWord > 1 && misalignment(values) % 4;
+        const int words = unsigned(width - head) / kPerWord;
+        if (head) on_element(0);
+#pragma unroll 8
+        for (int w = 0; w < words; ++w) {
+            on_word(head + w * kPerWord, reinterpret_cast<unsigned*>(values + head)[w]);
+        }
+        if (head + words * kPerWord < width) on_element(width - 1);
+    }
+};
+
 // Narrow rows that lie back to back are one long run: the block copies `rows_per_block` of them
 // to shared memory with 16-byte loads, where one thread can then walk a whole row.
-template <typename T>
+// kStreams helps a kernel that writes little, and slows one that writes as much as it reads.
+template <typename T, bool kStreams = false>
 struct StagedRows {
     T* values;
     int64 first_row;
@@ -23,12 +80,19 @@ struct StagedRows {
 
         const Span<T> span(x, rows * width);
         span.for_each_round([&](int first) {
-            span.for_each_pack(first, [&](int, int i) { copy_to_shared(x + i, values + i); });
+            span.for_each_pack(first,
+                               [&](int, int i) { copy_to_shared<kStreams>(x + i, values + i); });
         });
         if (span.has_edge()) values[span.edge()] = x[span.edge()];
+    }
+
+    // Until this returns, the copies of any tensor may still be on their way.
+    __device__ static void await() {
         await_copies();
         __syncthreads();
     }
+
+    __device__ StagedRow<T> operator[](int row) const { return {values + row * width, width}; }
 
     __device__ void store(T* out) const {
         out += first_row * width;

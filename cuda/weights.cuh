@@ -1,4 +1,4 @@
-// Softmax's numerators, kept in registers until the denominator is known.
+// Two ways to keep softmax's row in registers until the denominator is known.
 #pragma once
 
 #include "normalizer.cuh"
@@ -35,5 +35,33 @@ struct Weights {
         const float scale = Probability(row)(own.peak);
         span.store(out, 0, [&](int p, int i) { return packs[p][i] * scale; });
         span.store_edge(out, edge * scale);
+    }
+};
+
+// The same, kept as it was loaded. That costs a second exponential, but 16-bit values take half the
+// registers, so more of them are in flight while a block waits for its partners.
+template <typename T, int kPacks>
+struct Logits {
+    using Summary = Normalizer;
+    static constexpr bool kLooksBack = false;
+
+    T* out;
+    Span<T, kPacks> span;
+    Share<T, kPacks> share;
+    float edge;
+    Normalizer own;
+
+    __device__ Logits(const T* x, T* out, int length) : out(out), span(out, length) {
+        share = span.load(x, 0, negative_infinity());
+        edge = to_float(span.load_edge(x, negative_infinity()));
+        own.peak = fmaxf(own.peak, fmaxf(share.max(), edge));
+        own.sum = fast_exp(edge - own.peak);
+        share.for_each([&](float value) { own.sum += fast_exp(value - own.peak); });
+    }
+
+    __device__ void store(Normalizer row) const {
+        const Probability probability(row);
+        span.store(out, 0, [&](int p, int i) { return probability(share.packs[p][i]); });
+        span.store_edge(out, probability(edge));
     }
 };

@@ -75,9 +75,11 @@ def row_cases(patterns: Iterable[Fill]) -> tuple[Case, ...]:
         Case((517, 3)),  # rows shorter than one 16-byte access
         Case((37, 32)),
         Case((301, 33)),  # several blocks of narrow rows, the last one partly filled
+        Case((19, 34)),  # rows start at multiples of two elements, and of no more
         Case((5, 1000)),  # aligned, but no power of two
         *(Case(shape) for shape in ragged_shapes),
         Case((9, 33), row_stride=40),  # gaps between rows
+        Case((9, 36), row_stride=38),
         Case((5, 256), row_stride=257),  # an aligned width whose rows start misaligned
         Case((5, 256), row_stride=272),
         Case((5, 4097), row_stride=4100, offsets=(3,)),

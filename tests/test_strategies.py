@@ -59,7 +59,8 @@ def test_every_switch_has_a_case_on_each_side(op, backend, dtype, sim, monkeypat
     strategies = {width: strategy(op, backend, dtype, width, monkeypatch) for width in widths}
     assert all(strategies.values())
     pack = 16 // dtype.itemsize
-    for same_class in ([w for w in widths if w % pack], [w for w in widths if w % pack == 0]):
+    for vector in {math.gcd(width, pack) for width in widths}:
+        same_class = [width for width in widths if math.gcd(width, pack) == vector]
         for near, far in itertools.pairwise(same_class):
             if strategies[near] != strategies[far]:
                 close = [width for width in checked if near - pack <= width <= far + pack]
@@ -114,12 +115,15 @@ def test_plans_fit_every_gpu(name, dtype):
     ],
 )
 def test_heads_are_split_only_as_far_as_fills_the_gpu(heads, length, splits):
-    assert Chunking.of_heads(heads, length, 512, 132, None).per_row == splits
+    assert Chunking.of_heads(heads, length, 512, 396, 396, None).per_row == splits
 
 
-@pytest.mark.parametrize("op", ["row_sum", "logsumexp"])
-def test_the_widest_team_leaves_room_for_a_second_block(op, sim):
+@pytest.mark.parametrize(
+    ("op", "width"),
+    [("row_sum", 32768), ("logsumexp", 32768), ("softmax", 16384), ("rmsnorm", 16384)],
+)
+def test_the_widest_team_leaves_room_for_a_second_block(op, width, sim):
     """Alone on a multiprocessor, a block leaves memory idle while it reduces and is replaced."""
-    request = request_for(op, ["cuda"], sim, [(4096, 32768)], ["float16", "bfloat16"])
+    request = request_for(op, ["cuda"], sim, [(4096, width)], ["float16", "bfloat16"])
     for kernel in compile_all(request).kernels:
         assert kernel.footprint.occupancy * 2048 >= 2 * math.prod(kernel.footprint.block)

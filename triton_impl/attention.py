@@ -8,16 +8,12 @@ from .device import can_overlap, multiprocessors
 from .normalizer import LOWEST, MASKED, fast_exp, merge_normalizers
 from .overlap import await_previous_kernel, let_next_kernel_start
 from .runs import chunk_extent, own_chunk
-from .sizes import RESIDENT_HEAD_BLOCKS, Chunking, ceil_div, next_power_of_2, vector_size
+from .sizes import Chunking, ceil_div, next_power_of_2, vector_size
 
-STEP_LOADS = 2  # of keys, that a thread has in flight; twice as many if they are single elements
+RESIDENT_PROGRAMS = 8  # to a multiprocessor
+STAGES = tl.constexpr(3)
+STEP_LOADS = 2  # of keys, that a thread makes in a step; twice as many if they are single elements
 MERGE_ELEMENTS = 2048  # that one program of the second launch adds up
-
-
-@triton.jit
-def load_positions(k_ptr, v_ptr, offsets, mask):
-    k = tl.load(k_ptr + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
-    return k, tl.load(v_ptr + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
 
 
 @triton.jit(
@@ -52,22 +48,24 @@ def attention_chunks(
     columns, places = tl.arange(0, COLUMNS), tl.arange(0, POSITIONS)[:, None]
     k_ptr += (head * k_head_length + first) * DEPTH
     v_ptr += (head * v_head_length + first) * DEPTH
-    q = tl.load(q_ptr + head * DEPTH + columns[None, :], mask=columns < DEPTH, other=0.0)
+    # Loaded in the keys' shape. As one row, it could make Triton spread each key over all warps.
+    q_offsets = tl.broadcast_to(columns[None, :], POSITIONS, COLUMNS)
+    q = tl.load(q_ptr + head * DEPTH + q_offsets, mask=columns < DEPTH, other=0.0)
     q = q.to(tl.float32) * DEPTH**-0.5
 
     peaks = tl.full([POSITIONS, 1], LOWEST, tl.float32)
     totals = tl.zeros([POSITIONS, 1], tl.float32)
     sums = tl.zeros([POSITIONS, COLUMNS], tl.float32)
-    # Each step's keys and values are loaded a step ahead. Otherwise the compiler spreads the loads
-    # through the arithmetic, and too few are in flight.
-    offsets, in_depth = places * DEPTH + columns, columns < DEPTH
-    next_k, next_v = load_positions(k_ptr, v_ptr, offsets, (places < count) & in_depth)
-    for done in range(0, count, POSITIONS):
-        k, v, exists = next_k, next_v, places < count - done
+    offsets = places * DEPTH + columns
+    # Triton copies later steps' keys and values to shared memory meanwhile, so that many bytes are
+    # in flight without a register for each.
+    for done in tl.range(0, count, POSITIONS, num_stages=STAGES):
+        exists = places < count - done
+        mask = exists & (columns < DEPTH)
+        k = tl.load(k_ptr + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
+        v = tl.load(v_ptr + offsets, mask=mask, other=0.0, eviction_policy="evict_first")
         k_ptr += POSITIONS * DEPTH
         v_ptr += POSITIONS * DEPTH
-        are_next = places < count - done - POSITIONS
-        next_k, next_v = load_positions(k_ptr, v_ptr, offsets, are_next & in_depth)
 
         scores = tl.where(exists, tl.sum(q * k.to(tl.float32), 1, keep_dims=True), MASKED)
         raised = tl.maximum(peaks, scores)
@@ -113,20 +111,22 @@ def tuned(
     out: torch.Tensor,
     *,
     block: int | None = None,
-    warps: int | None = None,
+    warps: int = 4,
     splits: int | None = None,
 ) -> None:
     (heads, length, depth), itemsize = k.shape, k.element_size()
-    cut = Chunking.of_heads(heads, length, 2 * depth * itemsize, multiprocessors(), splits)
+    is_packed = (k.data_ptr() | v.data_ptr() | depth * itemsize) % 16 == 0
+    resident = RESIDENT_PROGRAMS * multiprocessors()
+    filling = resident // 2 if is_packed else resident  # only packed loads run steps ahead
+    cut = Chunking.of_heads(heads, length, 2 * depth * itemsize, filling, resident, splits)
     partials = None
     if cut.per_row > 1:
         partials = torch.empty(heads, depth + 2, cut.per_row, dtype=torch.float32, device=k.device)
 
-    # Small programs start and finish sooner, but it takes large ones to fill the GPU in one wave.
-    warps = warps or (8 if heads <= RESIDENT_HEAD_BLOCKS * multiprocessors() else 4)
     columns = next_power_of_2(depth)
-    is_packed = (k.data_ptr() | v.data_ptr() | depth * itemsize) % 16 == 0
     per_thread = STEP_LOADS * (vector_size(itemsize) if is_packed else 2)
+    if is_packed and 3 * heads * cut.per_row <= resident:
+        per_thread *= 2  # so few programs must each have more in flight
     positions = max((block or 32 * warps * per_thread) // columns, 1)
     sizes = length, k.stride(0) // depth, v.stride(0) // depth, cut.width, cut.per_row
     attention_chunks[(heads * cut.per_row,)](

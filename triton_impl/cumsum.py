@@ -5,6 +5,7 @@ import triton.language as tl
 
 from . import holding
 from .runs import cut_tile, load_run, store_run, sum_run
+from .tiles import Strips
 from .wide_rows import Steps, merge_totals
 
 
@@ -54,6 +55,9 @@ def cumsum_finish(out_ptr, run, xs, earlier, extras):
 
 
 _STEPS = Steps(cumsum_hold, merge_totals, cumsum_finish, looks_back=True)
+# Each strip needs a scan of its own, so strips save no shuffles: they only spare the edges.
+_STRIPS = Strips(max_odd_width=96, max_even_bytes=768, max_aligned_bytes=0)
+_STRATEGIES = holding.Holding(cumsum_tile, _STEPS, strips=_STRIPS)
 
-tuned = holding.Holding(cumsum_tile, _STEPS).launch
-switch_widths = {"tuned": holding.switch_widths}
+tuned = _STRATEGIES.launch
+switch_widths = {"tuned": _STRATEGIES.switch_widths}

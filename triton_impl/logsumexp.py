@@ -6,6 +6,7 @@ import triton.language as tl
 from .normalizer import LOWEST, MASKED, peak_of, weigh
 from .reducing import SIZES, Reducing, cut_chunk
 from .runs import cut_tile, load_run
+from .tiles import Strips
 
 
 @triton.jit
@@ -31,8 +32,18 @@ def logsumexp_chunks(x_ptr, partials_ptr, width, stride, chunk_width, chunks, TI
     tl.store(partials_ptr + tl.program_id(0), logsumexp_run(x_ptr, run))
 
 
+# A row costs two reductions, so strips pay for wider rows than they do in row_sum.
+_STRIPS = Strips(
+    max_odd_width=96,
+    max_even_bytes=3072,
+    max_aligned_bytes=3072,
+    most=9,
+    least_lanes=1,
+    loads=8,
+    odd_warps=4,
+)
 _STRATEGIES = Reducing(
-    logsumexp_tile, logsumexp_chunks, strips_max_width=95, chunk_warps=4, lone_warp_max_bytes=2**20
+    logsumexp_tile, logsumexp_chunks, _STRIPS, chunk_warps=4, lone_warp_max_bytes=2**20
 )
 
 tuned = _STRATEGIES.launch

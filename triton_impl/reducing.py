@@ -16,7 +16,7 @@ from .device import can_overlap
 from .overlap import let_next_kernel_start
 from .runs import chunk_extent, cut_run, own_chunk
 from .sizes import Chunking, ceil_div, vector_size
-from .tiles import Tile, choose_strips, choose_tile
+from .tiles import Strips, Tile, choose_tile
 
 TILE_MAX_BYTES = 32 * 1024
 CHUNK_BYTES = 16 * 1024
@@ -39,13 +39,13 @@ def cut_chunk(width, stride, chunk_width, chunks, TILE: tl.constexpr):
 class Reducing:
     tile_kernel: Any
     chunks_kernel: Any
-    strips_max_width: int
+    strips: Strips
     chunk_warps: int
     lone_warp_max_bytes: int = 0  # rows up to here go in small chunks, which need no barriers
 
     def switch_widths(self, itemsize: int) -> tuple[int, ...]:
         """The widest row of each strategy but the last."""
-        return self.strips_max_width, TILE_MAX_BYTES // itemsize
+        return *self.strips.switch_widths(itemsize), TILE_MAX_BYTES // itemsize
 
     def launch(
         self,
@@ -57,14 +57,8 @@ class Reducing:
         warps: int | None = None,
     ) -> None:
         (height, width), stride, itemsize = x.shape, x.stride(0), x.element_size()
-        vector = vector_size(itemsize)
-        ragged = (width | stride) % vector != 0
         if width * itemsize <= TILE_MAX_BYTES:
-            tile, warps = (
-                choose_strips(width, 8, rows, warps or 4)
-                if width <= self.strips_max_width and width % vector
-                else choose_tile(width, itemsize, ragged, 1, rows, warps)
-            )
+            tile, warps = choose_tile(self.strips, width, stride, itemsize, 1, rows, warps)
             grid = (ceil_div(height, tile.rows),)
             kernel, sizes = self.tile_kernel[grid], (height, width, stride)
             if overlaps:
@@ -75,6 +69,8 @@ class Reducing:
                 kernel(x, out, *sizes, tile, num_warps=warps)
             return
 
+        vector = vector_size(itemsize)
+        ragged = (width | stride) % vector != 0
         is_lone = width * itemsize <= self.lone_warp_max_bytes
         size, chunk_warps = (LONE_WARP_BYTES, 1) if is_lone else (CHUNK_BYTES, self.chunk_warps)
         # Lone warps start as fast as the GPU can start them, and the signal would cost 28%.

@@ -65,7 +65,7 @@ _STEPS = Steps(rmsnorm_hold, merge_totals, rmsnorm_finish)
 _LIGHT = holding.Holding(rmsnorm_tile, _STEPS)
 _HEAVY = holding.Holding(rmsnorm_tile, _STEPS, partner_elements=32)
 
-switch_widths = {"tuned": holding.switch_widths}
+switch_widths = {"tuned": _LIGHT.switch_widths}
 
 
 def tuned(

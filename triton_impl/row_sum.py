@@ -7,7 +7,7 @@ import triton.language as tl
 from .reducing import SIZES, Reducing, cut_chunk
 from .runs import cut_tile, load_run, sum_run
 from .sizes import next_power_of_2
-from .tiles import PLAIN_MAX_BLOCK
+from .tiles import PLAIN_MAX_BLOCK, Strips
 
 
 @triton.jit
@@ -45,7 +45,10 @@ def row_sum_chunks(x_ptr, partials_ptr, width, stride, chunk_width, chunks, TILE
     tl.store(partials_ptr + tl.program_id(0), sum_run(run, xs))
 
 
-_STRATEGIES = Reducing(row_sum_tile, row_sum_chunks, strips_max_width=63, chunk_warps=8)
+_STRIPS = Strips(
+    max_odd_width=64, max_even_bytes=768, max_aligned_bytes=96, most=7, least_lanes=1, loads=6
+)
+_STRATEGIES = Reducing(row_sum_tile, row_sum_chunks, _STRIPS, chunk_warps=8)
 
 tuned = _STRATEGIES.launch
 switch_widths = {"plain": lambda itemsize: (PLAIN_MAX_BLOCK,), "tuned": _STRATEGIES.switch_widths}

@@ -7,8 +7,9 @@ Triton widens an access only where it can prove the alignment, and row 1 of a fl
 
 The body starts and ends on a boundary. Head and tail, the edges, are read as one small block.
 
-A narrow, ragged row is more edge than body. Such rows are cut in strips instead, each a few
-columns of many rows, so that few lanes share a row and shuffles are rare.
+A narrow row would be more edge than body, and more shuffles than loads. Such rows are cut in strips
+instead, each a few columns of many rows, so that few lanes share a row. A lane takes the longest
+vector that divides the width.
 
 Values come as a tuple with a block for each part, so an operation is written once for every cut.
 """
@@ -58,12 +59,14 @@ def cut_tile(rows, width, stride, TILE: tl.constexpr):
     row = tl.program_id(0).to(tl.int64) * TILE.rows + tl.arange(0, TILE.rows)[:, None]
     length = tl.where(row < rows, width, 0)
     if TILE.strips:
+        origin = row * (stride // TILE.vector) * TILE.vector
+        length = length // TILE.vector * TILE.vector
         offsets, masks = (), ()
         for strip in tl.static_range(tl.constexpr(TILE.strips)):
             columns = strip * TILE.block + tl.arange(0, TILE.block)
-            offsets += (row * stride + columns,)
+            offsets += (origin + columns,)
             masks += (columns < length,)
-        run = Run(row, row * stride, offsets, masks, ())
+        run = Run(row, origin, offsets, masks, ())
     else:
         run = cut_run(row, stride, 0, length, TILE.block, TILE.vector, TILE.ragged)
     return run
@@ -84,11 +87,15 @@ def chunk_extent(piece, width, chunk_width):
 
 @triton.jit
 def load_run(base, run, padding: tl.constexpr, STREAMS: tl.constexpr = False):
-    """As float32. With STREAMS, the caches drop the body first: nothing will read it again."""
+    """As float32. With STREAMS, the caches drop first what no other load will want.
+
+    That leaves out edges and thin strips, which share their cache lines with other parts.
+    """
+    ITEMSIZE: tl.constexpr = base.dtype.element_ty.primitive_bitwidth // 8
     parts = ()
     for i in tl.static_range(len(run.offsets)):
         pointers, mask = base + run.offsets[i], run.masks[i]
-        if STREAMS and i == 0 and len(run.offsets) == 1 + len(run.in_head):
+        if STREAMS and (len(run.offsets) == 1 or pointers.shape[-1] * ITEMSIZE >= 64):
             x = tl.load(pointers, mask=mask, other=padding, eviction_policy="evict_first")
         else:
             x = tl.load(pointers, mask=mask, other=padding)

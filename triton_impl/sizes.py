@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 MAX_TWO_PASS_CHUNKS = 512  # every block of a row reads all of that row's partial results
 
 MAX_SPLITS = 1024  # of a head; the launch that merges them has a thread for each
-RESIDENT_HEAD_BLOCKS = 3  # to a multiprocessor
 
 _WAVES = 6
 _FILLING_MIN_BYTES = 64 * 1024
@@ -46,15 +45,22 @@ class Chunking(NamedTuple):
 
     @classmethod
     def of_heads(
-        cls, heads: int, length: int, position_bytes: int, multiprocessors: int, splits: int | None
+        cls,
+        heads: int,
+        length: int,
+        position_bytes: int,
+        filling: int,
+        resident: int,
+        splits: int | None,
     ) -> Self:
-        """Along T. Few heads are split until they fill the GPU once.
+        """Along T. Few heads are split until there are `filling` blocks, which keep memory busy.
 
-        With more, a last wave of blocks may be almost empty, so there should be several short ones.
+        With more heads than can be `resident`, a last wave of blocks may be almost empty, so there
+        should be several short ones.
         """
-        resident, head_bytes = RESIDENT_HEAD_BLOCKS * multiprocessors, length * position_bytes
+        head_bytes = length * position_bytes
         if heads <= resident:
-            wanted = min(resident // heads, head_bytes // _FILLING_MIN_BYTES, MAX_SPLITS)
+            wanted = min(filling // heads, head_bytes // _FILLING_MIN_BYTES, MAX_SPLITS)
         else:
             wanted = min(ceil_div(_WAVES * resident, heads), head_bytes // _EVENING_MIN_BYTES)
         splits = max(splits or wanted, ceil_div(length, 2**30), 1)  # a chunk's length has 32 bits

@@ -94,6 +94,7 @@ def softmax_finish(out_ptr, run, held, row, extras):
 
 
 _STEPS = Steps(softmax_hold, merge_normalizers, softmax_finish)
+_STRATEGIES = holding.Holding(softmax_tile, _STEPS)
 
-tuned = holding.Holding(softmax_tile, _STEPS).launch
-switch_widths = {"plain": lambda itemsize: (PLAIN_MAX_BLOCK,), "tuned": holding.switch_widths}
+tuned = _STRATEGIES.launch
+switch_widths = {"plain": lambda itemsize: (PLAIN_MAX_BLOCK,), "tuned": _STRATEGIES.switch_widths}

@@ -1,5 +1,6 @@
 """How many whole rows a program takes, and how it cuts them. runs.py has the two ways."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,14 +20,62 @@ class Tile(NamedTuple):
     overlaps: bool = False  # with the launch before it, or for a chunk with the one after
 
 
+class Strips(NamedTuple):
+    """Which narrow rows an operation cuts in strips, and how."""
+
+    max_odd_width: int  # of rows that move an element at a time
+    max_even_bytes: int  # of rows that move in short vectors
+    max_aligned_bytes: int  # of rows that move in 16-byte vectors
+    most: int = 6  # more strips leave fewer lanes to a row, and so fewer shuffles
+    least_lanes: int = 4  # with fewer, a store fills only part of each sector
+    loads: int = 4  # that a thread makes at least, unless fewer bring it 48 bytes
+    odd_warps: int = 8
+
+    def switch_widths(self, itemsize: int) -> tuple[int, ...]:
+        """Beside these lie an odd, an even and an aligned width at the limit of each."""
+        limits = {self.max_even_bytes, self.max_aligned_bytes} - {0}
+        return self.max_odd_width, *(limit // itemsize - 1 for limit in limits)
+
+    def suit(self, width: int, itemsize: int, vector: int) -> bool:
+        if vector == 1:
+            return width <= self.max_odd_width
+        is_aligned = vector == vector_size(itemsize)
+        return width * itemsize <= (self.max_aligned_bytes if is_aligned else self.max_even_bytes)
+
+    def cut(
+        self, width: int, itemsize: int, vector: int, rows: int | None, warps: int | None
+    ) -> tuple[Tile, int]:
+        """100 halves are 25 vectors of 4: three strips of 8 lanes, and a fourth that uses one."""
+        vectors = width // vector
+        lanes = next_power_of_2(max(ceil_div(vectors, self.most), min(vectors, self.least_lanes)))
+        strips, warps = ceil_div(vectors, lanes), warps or (4 if vector > 1 else self.odd_warps)
+        loads = min(self.loads, 48 // (vector * itemsize))
+        fitting = max(32 * warps // lanes, 1) * next_power_of_2(ceil_div(loads, strips))
+        return Tile(rows or fitting, lanes * vector, strips, vector, False), warps
+
+
 @lru_cache(maxsize=1024)
 def choose_tile(
+    strips: Strips,
+    width: int,
+    stride: int,
+    itemsize: int,
+    passes: int,
+    rows: int | None,
+    warps: int | None,
+) -> tuple[Tile, int]:
+    """And the warps. `passes` is 1 if the rows are only read, and 2 if they are written too."""
+    # Every row starts and ends at a multiple of this many elements.
+    vector = math.gcd(width, stride, vector_size(itemsize))
+    if strips.suit(width, itemsize, vector):
+        return strips.cut(width, itemsize, vector, rows, warps)
+    return _cut_body(width, itemsize, vector < vector_size(itemsize), passes, rows, warps)
+
+
+def _cut_body(
     width: int, itemsize: int, ragged: bool, passes: int, rows: int | None, warps: int | None
 ) -> tuple[Tile, int]:
-    """About 64 bytes per thread: several narrow rows on two warps, or a wide row on up to eight.
-
-    Also gives those warps. `passes` is 1 if the rows are only read, and 2 if they are written too.
-    """
+    """About 64 bytes per thread: several narrow rows on two warps, or a wide row on up to eight."""
     vector = vector_size(itemsize)
     block = next_power_of_2(max(width // vector, 1)) * vector
     splits_badly = block == 64 * vector or (block == 128 * vector and ragged and passes == 1)
@@ -39,14 +88,3 @@ def choose_tile(
     warps = warps or min(max(block // elements_per_warp, 2), 8)
     rows = rows or max(warps * elements_per_warp // block, 1)
     return Tile(rows, block, 0, vector, ragged), warps
-
-
-@lru_cache(maxsize=1024)
-def choose_strips(
-    width: int, per_thread: int, rows: int | None, warps: int | None
-) -> tuple[Tile, int]:
-    """Up to six strips, of enough rows to give a thread `per_thread` elements; and the warps."""
-    columns = max(next_power_of_2(ceil_div(width, 6)), min(next_power_of_2(width), 4))
-    strips, warps = ceil_div(width, columns), warps or 8
-    fitting = 32 * warps // columns * next_power_of_2(ceil_div(per_thread, strips))
-    return Tile(rows or fitting, columns, strips, 1, False), warps

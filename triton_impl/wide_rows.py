@@ -14,7 +14,7 @@ from .runs import chunk_extent, cut_run, own_chunk
 from .sizes import Chunking, next_power_of_2, vector_size
 from .tiles import Tile
 
-# So that five programs of four warps, or two of eight, share a multiprocessor.
+# So that twenty lone warps, five programs of four or two of eight share a multiprocessor.
 PARTNER_REGISTERS = 96
 TWICE_BLOCK = 4096
 TWICE_WARPS = 8
@@ -185,7 +185,7 @@ def launch(
             hold_with_partners[(len(boards),)](
                 *arguments(boards, cut, block, 32 * partner_warps),
                 num_warps=partner_warps,
-                maxnreg=PARTNER_REGISTERS if partner_warps in (4, 8) else None,
+                maxnreg=PARTNER_REGISTERS if partner_warps <= 8 else None,
             )
             return
     cut = Chunking.for_two_passes(width)

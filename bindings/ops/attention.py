@@ -30,6 +30,7 @@ PEERS_THAT_ROUND_TWICE = ("torch", "torch:compile")
 
 LANE_COLUMNS = 8
 MAX_THREADS = 256
+RESIDENT_BLOCKS = 3  # to a multiprocessor
 
 KERNELS = [
     *plan.for_each_dtype("attention_chunks", "true"),
@@ -44,7 +45,8 @@ def tuned(problem: Problem, *, block: int = MAX_THREADS, splits: int | None = No
     lanes = next_power_of_2(ceil_div(depth, LANE_COLUMNS))
     threads = min(max(block, WARP), MAX_THREADS)
     position_bytes = 2 * depth * problem.dtype.itemsize
-    cut = Chunking.of_heads(heads, length, position_bytes, problem.multiprocessors, splits)
+    resident = RESIDENT_BLOCKS * problem.multiprocessors
+    cut = Chunking.of_heads(heads, length, position_bytes, resident, resident, splits)
 
     operands = ("q", "k", "v", "scratch" if cut.per_row > 1 else None, "out")
     first = Step(

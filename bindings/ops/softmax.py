@@ -24,7 +24,7 @@ def torch_peer(x: torch.Tensor) -> torch.Tensor:
     return torch.softmax(x, dim=-1)
 
 
-# 64 elements to a thread, whose weights are float32 whatever the dtype.
+# 64 elements to a thread.
 _STRATEGIES = Holding(
     name="softmax", partners={4: (Block(threads=128, packs=16),), 2: (Block(threads=128, packs=8),)}
 )
