@@ -17,6 +17,7 @@ class Autotuning:
     """With no clock there is no best configuration, so the caller picks one by its position."""
 
     choice: int = 0
+    rehearses: bool = False  # run once beforehand, as an autotuner does many times for a new key
     available: int = 1  # the most that any autotuned kernel offered
     chosen: str | None = None
 
@@ -55,6 +56,12 @@ def choosing_configs(autotuning: Autotuning) -> AbstractContextManager[None]:
         single.configs = [configs[autotuning.choice % len(configs)]]
         autotuning.available = max(autotuning.available, len(configs))
         autotuning.chosen = _describe(single.configs[0])
+        if autotuning.rehearses and len(configs) > 1:
+            named = single.nargs | kwargs | single.configs[0].all_kwargs()
+            single.pre_hook(named)
+            run(single, *args, **kwargs)
+            single.post_hook(named, exception=None)
+            single.pre_hook(named, reset_only=True)
         return run(single, *args, **kwargs)
 
     return _around_autotuners(run_one)

@@ -36,3 +36,9 @@ SCALARS = "how it uses its scalars, and whatever it keeps from one call to the n
 DRAWS = "the test against p, and that each element's random number comes from its own index"
 SEED = "that the random numbers come from the seed and the index, and from nothing else"
 EPSILON = "where eps is added: to the mean of the squares, under the root"
+INFINITY = "arithmetic on infinities: inf * 0 and inf - inf are NaN, so select rather than multiply"
+BLOCKS = (
+    "which block writes each element. No barrier orders blocks: add with an atomic, zero before "
+    "the launch, and put __threadfence() between a write and the atomic that announces it"
+)
+AUTOTUNING = "what the kernel adds to or overwrites: name it in reset_to_zero or restore_value"

@@ -32,16 +32,18 @@ class Guarded:
         storage = torch.empty(offset + span_of(like) + 2 * guard, dtype=like.dtype, device=device)
         return cls(storage.as_strided(like.shape, like.stride(), guard + offset), storage)
 
-    def changes(self, before: torch.Tensor | int) -> tuple[int, int | None]:
-        """How many of its own elements changed, and the first change outside it, as an index."""
-        changed = as_bits(self.storage) != before
+    def changes(self, before: torch.Tensor | int) -> tuple[int | None, int | None]:
+        """The first change among its own elements, and the first outside them, as offsets."""
+        changed, start = as_bits(self.storage) != before, int(self.tensor.storage_offset())
         if not changed.any():
-            return 0, None
-        start = int(self.tensor.storage_offset())
-        inside = changed.as_strided(self.tensor.shape, self.tensor.stride(), start)
-        own = int(inside.count_nonzero()) if inside.numel() < 2**31 else int(inside.any())
-        inside.fill_(False)
-        return own, int(changed.view(torch.uint8).argmax()) - start if changed.any() else None
+            return None, None
+
+        def first(where: torch.Tensor) -> int | None:
+            return int(where.view(torch.uint8).argmax()) - start if where.any() else None
+
+        outside = changed.clone()
+        outside.as_strided(self.tensor.shape, self.tensor.stride(), start).fill_(False)
+        return first(changed.logical_xor_(outside)), first(outside)
 
 
 class GuardedAllocations(TorchFunctionMode):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..bindings.tensors import as_bits, to_numpy
+from ..bindings.triton_hooks import Autotuning
 from ..reference.dtypes import Array
 from ..reference.forms import FREE
 from . import advice
@@ -64,7 +65,7 @@ def _attempt_here(job: Job) -> Outcome:
         for config in range(1, min(trial.autotuning.available, _MOST_CONFIGS)):
             if outcome.status != "pass":
                 break
-            _, other = _call(job, inputs, config=config)
+            _, other = _call(job, inputs, Autotuning(config))
             # An autotuner passes over a configuration that does not fit.
             outcome = outcome if "out of resource" in (other.reason or "") else other
     is_plain = job.case.is_random and job.case.elements > 0 and not job.is_large
@@ -73,8 +74,10 @@ def _attempt_here(job: Job) -> Outcome:
         and is_plain
         and (job.chosen_by_user or job.op.form is FREE or job.case.elements in _CALLED_AGAIN)
     ):
-        outcome.faults += _draw_again(job, inputs, outcome) or _call_again(
-            job, inputs, trial, outcome
+        outcome.faults += (
+            _tune_again(job, inputs, trial)
+            or _draw_again(job, inputs, outcome)
+            or _call_again(job, inputs, trial, outcome)
         )
     return outcome
 
@@ -82,14 +85,16 @@ def _attempt_here(job: Job) -> Outcome:
 def _call(
     job: Job,
     inputs: Sequence[Guarded],
-    config: int = 0,
+    autotuning: Autotuning | None = None,
     call: int = 0,
     scalars: Sequence[float] = (),
 ) -> tuple[Trial, Outcome]:
     """`call` says which of the job's values the inputs hold."""
     if job.overwritten:
         job.refill(inputs, call)
-    trial = run_trial(job, inputs, scalars=scalars, config=config, impatient=not job.chosen_by_user)
+    trial = run_trial(
+        job, inputs, scalars=scalars, autotuning=autotuning, impatient=not job.chosen_by_user
+    )
     outcome = Outcome.of(trial)
     if trial.outputs is not None and job.is_large:
         outcome.worst_error, faults = job.judge_in_place(trial.outputs)
@@ -119,6 +124,18 @@ def _judge(job: Job, outcome: Outcome, call: int, scalars: Sequence[float]) -> N
             faults = judge_draws(job.op, job.inputs(call), output, scalars)
         outcome.worst_error = max(outcome.worst_error, worst)
         outcome.faults += faults
+
+
+def _tune_again(job: Job, inputs: Sequence[Guarded], first: Trial) -> list[Fault]:
+    """On a GPU, an autotuner times its configurations on the real arguments."""
+    if first.autotuning.available == 1:
+        return []
+    _, again = _call(job, inputs, Autotuning(rehearses=True))
+    message = "right once tuned, but after the autotuner's own runs for a new key, {}"
+    return [
+        replace(fault, message=message.format(fault.message), inspect=advice.AUTOTUNING)
+        for fault in again.faults[:1]
+    ]
 
 
 def _draw_again(job: Job, inputs: Sequence[Guarded], first: Outcome) -> list[Fault]:

@@ -4,6 +4,7 @@ Some faults are seen in the act: a race, an illegal access. A wrong value says n
 so those are explained by what their cases have in common.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from .judge import Clues
 
 _ORDINARY = (fills.random, fills.integers, fills.heavy_ends)
 _ONLY_HALVES = "only 16-bit dtypes fail"
+_ON_A_LATER_CALL = (advice.STALE, advice.SCALARS, advice.AUTOTUNING)
 _EXACT = (fills.integers, fills.large_positive)
 _MAGNITUDES = (fills.spread, fills.large_positive, fills.large_negative, fills.extremes)
 _MASKS = (fills.masked, fills.special_heads)
@@ -76,7 +78,8 @@ class Cause:
 def _rank(fault: Fault) -> int:
     if fault.kind in OBSERVED:
         return list(OBSERVED).index(fault.kind)
-    return len(OBSERVED) if is_about_values(fault) else -1
+    is_weak = is_about_values(fault) or fault.inspect == advice.PRECISION
+    return len(OBSERVED) if is_weak else -1
 
 
 def diagnose(runs: Sequence[Run]) -> list[Cause]:
@@ -88,6 +91,8 @@ def diagnose(runs: Sequence[Run]) -> list[Cause]:
         if not is_about_values(run.fault):
             observed.setdefault(run.fault.kind, []).append(run)
     by_value = [run for run in failing if is_about_values(run.fault)]
+    if (cause := _misplaced_eps(by_value, passing)) and not observed.keys() & OBSERVED.keys():
+        return [replace(cause, runs=list(dict.fromkeys([*cause.runs, *failing])))]
     causes = [
         *(_explain_observed(group, runs) for group in observed.values()),
         *_explain_values(by_value, passing),
@@ -95,7 +100,24 @@ def diagnose(runs: Sequence[Run]) -> list[Cause]:
     # A stale result spoils whichever cases happen to reuse an address, which proves nothing more.
     if causes and causes[0].inspect in (advice.STALE, advice.SCALARS):
         return causes[:1]
-    return list({cause.kind: cause for cause in reversed(causes)}.values())[::-1]
+    firsts: dict[str, Cause] = {}
+    for cause in causes:
+        firsts.setdefault(cause.kind, cause)
+    return list(firsts.values())
+
+
+def _misplaced_eps(failing: list[Run], passing: list[Run]) -> Cause | None:
+    """Its slight effect on ordinary values would pass for a lack of precision."""
+    gross = [run for run in failing if run.outcome.clues and not run.outcome.clues.is_slight]
+    tiny = [run for run in gross if run.job.case.fill is fills.tiny and run.job.dtype == FLOAT32]
+    if not tiny or "eps" not in tiny[0].job.op.scalars:
+        return None
+    # A row of a few ordinary values can be tiny by chance.
+    if any(_is_basic(run) and run.width >= tiny[0].width for run in gross):
+        return None
+    if not any(run.job.case.fill is fills.large_positive for run in passing):
+        return None
+    return Cause("wrong-result", tiny, "the errors grow as the values shrink", advice.EPSILON)
 
 
 def _row_stride(runs: list[Run]) -> Cause:
@@ -111,12 +133,22 @@ def _explain_observed(group: list[Run], everything: Sequence[Run]) -> Cause:
         return _row_stride(group)
     passing = [run for run in everything if run.outcome.status == "pass"]
     evidence, _ = _in_common(group, passing)
+    if fault.inspect in _ON_A_LATER_CALL:
+        evidence = "another call on the same memory passes"
+    elif fault.kind == "misaligned-access" and all(map(_has_ragged_rows, group)):
+        evidence = "only views and rows that start between 16-byte boundaries fail this way"
     return Cause(fault.kind, group, evidence, fault.inspect or OBSERVED[fault.kind])
+
+
+def _has_ragged_rows(run: Run) -> bool:
+    stride = (run.job.case.row_stride or run.width) * run.job.dtype.itemsize
+    return bool(run.job.op.form.item) and (stride % 16 != 0 or any(run.job.case.offsets))
 
 
 def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
     """The first trait that every failing case has and some passing one lacks, and its advice."""
     narrowest = min(run.width for run in failing)
+    below = max((run.width for run in passing if run.width < narrowest), default=0)
     optional = " and ".join(failing[0].job.case.optional)
     traits: list[tuple[str, Callable[[Run], bool], str]] = [
         (
@@ -127,7 +159,7 @@ def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
         ("views at an offset", lambda run: any(run.job.case.offsets), advice.OFFSET),
         ("16-bit dtypes", lambda run: run.job.dtype != FLOAT32, advice.PRECISION),
         ("sizes that leave a block partly filled", lambda run: run.width % 256 != 0, advice.MASKS),
-        (f"sizes of {narrowest} and more", lambda run: run.width >= narrowest, advice.LOOP),
+        (f"sizes above {below}", lambda run: run.width >= narrowest, advice.LOOP),
     ]
     passing = [run for run in passing if run.job.case.elements]
     if passing and narrowest > max(run.width for run in passing):
@@ -135,7 +167,12 @@ def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
     for name, has, inspect in traits:
         if all(map(has, failing)) and not all(map(has, passing)):
             return f"only {name} fail this way", inspect
-    return "some cases pass" if passing else "no case with any elements passes", advice.FORMULA
+    return (
+        "the failures have no size, layout or dtype in common"
+        if passing
+        else "no case with any elements passes",
+        advice.FORMULA,
+    )
 
 
 def _is_basic(run: Run) -> bool:
@@ -183,9 +220,10 @@ def _explain_values(failing: list[Run], passing: list[Run]) -> Iterator[Cause]:
     if failing:
         is_masking = any(run.job.case.fill in _MASKS for run in failing)
         evidence = "only inputs with NaN or infinities fail this way"
-        yield Cause(
-            "special-values", failing, evidence, advice.MASKED_RUN if is_masking else advice.NAN
-        )
+        first = failing[0].fault
+        makes_nan = math.isnan(first.actual or 0) and not math.isnan(first.expected or 0)
+        inspect = advice.MASKED_RUN if is_masking else advice.INFINITY if makes_nan else advice.NAN
+        yield Cause("special-values", failing, evidence, inspect)
 
 
 def _explain_basic(basic: list[Run], passing: list[Run], only_halves: bool) -> Cause:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .. import simulator
+from . import advice
 
 Status = Literal["pass", "fail", "error", "todo", "unavailable"]
 
@@ -47,7 +48,7 @@ class Fault:
             thread=fault.thread,
             source=str(fault.source) if fault.source else None,
             hazard=fault.hazard,
-            inspect=inspect,
+            inspect=inspect or (advice.BLOCKS if fault.between_blocks else None),
         )
 
 

@@ -39,10 +39,10 @@ def run_trial(
     scalars: Sequence[float] = (),
     tracing: bool = False,
     watched: int | None = None,
-    config: int = 0,
+    autotuning: Autotuning | None = None,
     impatient: bool = False,
 ) -> Trial:
-    """`config` picks among an autotuner's. An `impatient` trial skips what would take minutes."""
+    """An `impatient` trial skips what would take minutes."""
     implementation, op, dtype, target = job.implementation, job.op, job.dtype, job.target
     arguments, results = job.arguments(tensors_of(inputs), scalars), job.results()
     originals = [as_bits(placed.storage).clone() for placed in inputs]
@@ -50,7 +50,7 @@ def run_trial(
     impatient = impatient and width > VERY_WIDE
     patience = PATIENCE if impatient else math.inf
     simulation = Simulation(
-        target.arch, tracing, Autotuning(config), patience, collects=True, watched=watched
+        target.arch, tracing, autotuning or Autotuning(), patience, collects=True, watched=watched
     )
     allocations = GuardedAllocations(synchronize=implementation.is_users)
     try:
@@ -114,8 +114,9 @@ def _input_faults(
     for name, placed, original in zip(job.operands(), inputs, originals, strict=True):
         changed, stray = placed.changes(original)
         faults += _stray(name, stray)
-        if changed and name not in job.overwritten:
-            faults.append(Fault("input-modified", f"{changed} elements of {name} changed", name))
+        if changed is not None and name not in job.overwritten:
+            message = f"{name} was changed, from {name}[{changed}] on"
+            faults.append(Fault("input-modified", message, name, changed))
     return faults
 
 

@@ -20,18 +20,35 @@ class Doubts:
     def __init__(self, lane_count: int) -> None:
         self._lane_count = lane_count
         self._origins: list[Callable[[int], Fault]] = []
+        self._testable: set[int] = set()
+        self._dropped: set[int] = set()
         self.registers: dict[str, Array] = {}
         # Of the sources that the current instruction has read, for each active lane.
         self.current: Array | None = None
 
-    def raise_for(self, doubted: Array, describe: Callable[[int], Fault]) -> Array:
-        """New doubts where `doubted` is set. `describe` explains one, given its flat position."""
+    def raise_for(
+        self, doubted: Array, describe: Callable[[int], Fault], unless_tested: bool = False
+    ) -> Array:
+        """New doubts where `doubted` is set. `describe` explains one, given its flat position.
+
+        Doubts raised `unless_tested` are dropped once such a value decides a branch.
+        """
         self._origins.append(describe)
+        if unless_tested:
+            self._testable.add(len(self._origins))
         positions = np.arange(doubted.size).reshape(doubted.shape)
         return np.where(doubted, len(self._origins) << 32 | positions, TRUSTED)
 
-    def explain(self, doubts: Array) -> Fault:
-        doubt = int(doubts[doubts != TRUSTED][0])
+    def explain(self, doubts: Array, tested: bool) -> Fault | None:
+        """The first of these that stands."""
+        if not doubts.any():
+            return None
+        if tested:
+            self._dropped |= self._testable.intersection(np.unique(doubts >> 32).tolist())
+        standing = doubts[~np.isin(doubts >> 32, [TRUSTED, *self._dropped])]
+        if not len(standing):
+            return None
+        doubt = int(standing[0])
         return self._origins[(doubt >> 32) - 1](doubt & 0xFFFFFFFF)
 
     def add(self, doubts: Array | None) -> None:

@@ -33,6 +33,7 @@ class Fault(Exception):
         self.element = element
         self.source: SourceLine | None = None
         self.hazard: str | None = None  # of a race, as in "write-after-read"
+        self.between_blocks = False  # likewise
 
     def __str__(self) -> str:
         place = f" ({self.source})" if self.source else ""

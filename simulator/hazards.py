@@ -1,4 +1,4 @@
-"""Races and reads of unwritten memory, found by keeping a history of every location."""
+"""Races and reads of unwritten memory, found from the history of every location."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from .doubts import TRUSTED
 from .errors import Fault
-from .memory import Region, Touch
-from .ordering import Ordering, block_of, identify, thread_of
+from .history import History
+from .memory import Touch
+from .ordering import Manner, Ordering, block_of, identify, thread_of
 from .program import SourceLine
 from .threads import WARP_SIZE, Threads
 from .types import Array
@@ -20,55 +21,13 @@ _RACES = {
 }
 
 
-class _Accesses:
-    """For each cell: the latest access's time, and the range of threads not ordered before it."""
-
-    def __init__(self, cells: int) -> None:
-        self.time, self.first, self.last = (np.zeros(cells, np.int64) for _ in range(3))
-
-    def record(self, cells: Array, who: Array, time: int, superseded: Array) -> None:
-        kept = cells[~superseded]
-        first, last = self.first[kept], self.last[kept]
-        # `who` ascends, and where NumPy assigns a cell twice the later value stays.
-        self.first[cells[::-1]], self.last[cells], self.time[cells] = who[::-1], who, time
-        self.first[kept] = np.minimum(first, self.first[kept])
-        self.last[kept] = np.maximum(last, self.last[kept])
-
-    def precede(self, cells: Array, lanes: Array, ordering: Ordering) -> Array:
-        time = self.time[cells]
-        if not time.any():
-            return np.ones(len(cells), np.bool_)
-        ends = self.first[cells], self.last[cells]
-        return np.logical_and(*(ordering.precedes(end, time, lanes) for end in ends))
-
-
-class _History:
-    """A region's past, in cells no larger than the smallest access so far."""
-
-    def __init__(self, region: Region) -> None:
-        self.cell_size = 4 if region.space == "shared" else region.itemsize
-        cells = -(-len(region.data) // self.cell_size)
-        self.writes, self.reads = _Accesses(cells), _Accesses(cells)
-        self.doubts = np.zeros(cells, np.int64)  # of the values stored in shared memory
-
-    def cells(self, positions: Array, size: int) -> tuple[Array, int]:
-        """Every cell that the accesses cover, and how many there are to an access."""
-        if size < self.cell_size:
-            parts, self.cell_size = self.cell_size // size, size
-            self.doubts = np.repeat(self.doubts, parts)
-            for accesses in (self.writes, self.reads):
-                vars(accesses).update({k: np.repeat(v, parts) for k, v in vars(accesses).items()})
-        each = size // self.cell_size
-        return ((positions // self.cell_size)[:, None] + np.arange(each)).ravel(), each
-
-
 @dataclass(frozen=True)
 class _Event:
     """One instruction's accesses to one region, spread out to an entry per cell."""
 
     touch: Touch
     threads: Threads
-    history: _History
+    history: History
     cells: Array
     each: int
     lanes: Array
@@ -94,20 +53,20 @@ class Hazards:
         self.warnings: dict[str, Fault] = {}
         self._compiler_managed = compiler_managed
         self._watches_global = watches_global
-        self._global: dict[object, _History] = {}
+        self._global: dict[object, History] = {}
         self._sources: dict[int, SourceLine | None] = {}  # by time
 
     def start_batch(self, threads: Threads) -> None:
         self._threads = threads
-        self._shared: dict[object, _History] = {}
+        self._shared: dict[object, History] = {}
         self.ordering.start_batch(threads)
 
     def report(self, fault: Fault) -> None:
         self.found.setdefault(fault.kind, fault)
 
-    def report_doubts(self, doubts: Array | None) -> None:
-        if doubts is not None and doubts.any():
-            self.report(self._threads.doubts.explain(doubts))
+    def report_doubts(self, doubts: Array | None, tested: bool = False) -> None:
+        if doubts is not None and (fault := self._threads.doubts.explain(doubts, tested)):
+            self.report(fault)
 
     def _event(self, touch: Touch, source: SourceLine | None, writing: bool) -> _Event | None:
         region = touch.region
@@ -121,7 +80,7 @@ class Hazards:
             histories, key = self._shared, id(region)
         else:
             return None
-        history = histories.get(key) or histories.setdefault(key, _History(region))
+        history = histories.get(key) or histories.setdefault(key, History(region))
         cells, each = history.cells(touch.positions, touch.size)
         lanes = np.repeat(touch.lanes, each)
         return _Event(touch, self._threads, history, cells, each, lanes, source)
@@ -136,11 +95,13 @@ class Hazards:
         who = f"thread {thread_of(other)}{'' if same_block else f' of block {block_of(other)}'}"
         place = f" at {source}" if (source := self._sources.get(time)) else ""
         between = "no barrier" if same_block else "nothing to order them"
+        if self.ordering.lacks_a_fence(other, np.asarray(time), event.lanes[entry]):
+            between = "an atomic after it but no fence before that"
         fault = event.fault("race", entry, verb, f", which {who} {did}{place}, with {between}")
-        fault.hazard = hazard
+        fault.hazard, fault.between_blocks = hazard, not same_block
         return fault
 
-    def on_load(self, touch: Touch, source: SourceLine | None, atomic: bool) -> Array | None:
+    def on_load(self, touch: Touch, source: SourceLine | None, manner: Manner) -> Array | None:
         """The doubts about each byte loaded, if there are any."""
         event = self._event(touch, source, writing=False)
         if event is None:
@@ -162,7 +123,11 @@ class Hazards:
             )
 
         who = identify(self._threads, event.lanes)
-        if not atomic:
+        if manner is Manner.UPDATE and buffer:
+            self._check_update(event)
+        elif manner is Manner.STRONG and buffer:
+            doubts = np.maximum(doubts, self._doubt_unfenced(event))
+        elif manner is Manner.PLAIN:
             # Where several threads stored the same value, it is enough to be among them.
             warp = who // WARP_SIZE
             among = (first != last) & (first // WARP_SIZE <= warp) & (warp <= last // WARP_SIZE)
@@ -179,6 +144,28 @@ class Hazards:
             return None
         return np.repeat(doubts.reshape(-1, event.each), history.cell_size, axis=1)
 
+    def _check_update(self, event: _Event) -> None:
+        """An ordinary store, such as one that zeroes a sum, could land later and undo it."""
+        writes = event.history.writes
+        if (racing := ~writes.precede(event.cells, event.lanes, self.ordering)).any():
+            entry = int(np.argmax(racing))
+            cell, who = event.cells[entry], identify(self._threads, event.lanes[entry])
+            other = writes.last[cell] if writes.last[cell] != who else writes.first[cell]
+            self.report(self._race(event, entry, "write-after-write", other, writes.time[cell]))
+
+    def _doubt_unfenced(self, event: _Event) -> Array:
+        """Volatile is enough for a flag that its reader tests, but not for data behind a ticket."""
+        writes = event.history.strong_writes
+        writer, time = writes.first[event.cells], writes.time[event.cells]
+        stale = self.ordering.lacks_a_fence(writer, time, event.lanes)
+        if not stale.any():
+            return np.asarray(TRUSTED)
+        return self._threads.doubts.raise_for(
+            stale,
+            lambda e: self._race(event, e, "read-after-write", writer[e], time[e]),
+            unless_tested=True,
+        )
+
     def on_store(
         self,
         touch: Touch,
@@ -186,7 +173,7 @@ class Hazards:
         before: Array,
         values: Array,
         doubts: Array | None,
-        atomic: bool,
+        manner: Manner,
     ) -> None:
         """Called once memory has changed. Storing what was there `before` is harmless."""
         if touch.region.space == "global":
@@ -200,8 +187,11 @@ class Hazards:
         changes = before.view(in_cells) != values.view(in_cells)
         if touch.region.space == "shared":
             history.doubts[cells] = TRUSTED if doubts is None else np.repeat(doubts, event.each)
+        atomic = manner is not Manner.PLAIN
         if atomic and touch.region.space == "global":
-            history.writes.time[cells] = 0  # atomics never race with each other
+            if manner is Manner.STRONG:
+                history.strong_writes.record(cells, who, now, np.ones(len(cells), np.bool_))
+                history.writes.time[cells] = 0
             return
 
         follows_writes = history.writes.precede(cells, lanes, self.ordering)

@@ -31,10 +31,14 @@ BATCH_LANES = 16384
 # Blocks that may wait for each other must run together. This is about what a large GPU holds.
 RESIDENT_LANES = 2**18
 
-# A loop is taken to be endless after this many steps that reach no new global memory...
+# A loop is taken to be endless after this many steps that do not move on in global memory...
 IDLE_BUDGET = 40_000
+# ...or after this many times the steps that it took to reach all the memory it goes round...
+MOST_PASSES = 100
 # ...or after more than even a single thread could need for the kernel's arguments.
 BUDGET_PER_ELEMENT = 1000
+
+_MOST_IMPATIENT_PASSES = 10  # where the caller would give up anyway
 
 _CONTROL = Jump | Rendezvous
 
@@ -98,6 +102,8 @@ class _Scheduler:
         self.patience = patience
         self.executed = 0
         self.progressed_at = 0
+        self.discovered_at = 0  # the latest step that reached an address new to its instruction
+        self.visited: set[tuple[int, int]] = set()
         self.addresses: dict[int, int] = {}  # instruction -> where it last accessed global memory
         self.groups: dict[int, Array] = {0: self.threads.alive}  # instruction -> lanes at it
         self.stalled: set[int] = set()  # the groups that wait for other threads
@@ -132,7 +138,9 @@ class _Scheduler:
                 predicate = self.threads.storage(guard)
                 enabled = lanes & (~predicate if guard.negated else predicate)
                 if guard.name in doubts.registers:
-                    self.state.hazards.report_doubts(doubts.registers[guard.name][lanes])
+                    self.state.hazards.report_doubts(
+                        doubts.registers[guard.name][lanes], tested=True
+                    )
             if isinstance(step, _CONTROL):
                 if guard:
                     self._join(position + 1, lanes & ~enabled)
@@ -171,7 +179,7 @@ class _Scheduler:
         if position is None:
             self.threads.alive = self.threads.alive & ~lanes
             self.stalled.clear()  # nobody waits for a thread that has exited
-            self.progressed_at = self.executed
+            self.progressed_at = self.discovered_at = self.executed
         else:
             waiting = self.groups.get(position)
             self.groups[position] = lanes if waiting is None else waiting | lanes
@@ -193,7 +201,9 @@ class _Scheduler:
         if self.state.recorder is not None:
             self.state.recorder.on_issue(lanes)
         self.executed += 1
-        if self.executed > min(self.budget, self.progressed_at + IDLE_BUDGET):
+        passes = MOST_PASSES if self.executed <= self.patience else _MOST_IMPATIENT_PASSES
+        idle_from = min(self.progressed_at, passes * self.discovered_at)
+        if self.executed > min(self.budget, idle_from + IDLE_BUDGET):
             what = f"is still looping after {self.executed - 1:,} instructions, and getting nowhere"
             raise self.state.fault("timeout", what, int(np.argmax(lanes)))
         if self.executed > self.patience:
@@ -203,10 +213,18 @@ class _Scheduler:
         address, self.state.last_address = self.state.last_address, None
         if address is not None and self.addresses.get(position) != address:
             self.addresses[position], self.progressed_at = address, self.executed
+            if (position, address) not in self.visited:
+                self.visited.add((position, address))
+                self.discovered_at = self.executed
 
     def _deadlock(self) -> Fault:
-        position = min(self.groups)
-        instruction = self.kernel.instructions[position]
+        position, *others = sorted(self.groups)
+        instruction, lane = self.kernel.instructions[position], np.argmax(self.groups[position])
         self.state.source = instruction.source
-        what = f"waits at {instruction.name} for threads that are waiting somewhere else"
-        return self.state.fault("divergent-barrier", what, int(np.argmax(self.groups[position])))
+        in_block = self.threads.block == self.threads.block[lane]
+        places = (
+            self.kernel.instructions[p].source for p in others if self.groups[p][in_block].any()
+        )
+        elsewhere = f"at {place}" if (place := next(places, None)) else "somewhere else"
+        what = f"waits at {instruction.name} for threads that are waiting {elsewhere}"
+        return self.state.fault("divergent-barrier", what, int(lane))

@@ -36,6 +36,7 @@ class Region:
     itemsize: int
     data: Array  # bytes; for shared and local memory, one copy after another
     buffer: Buffer | None = None
+    is_dynamic: bool = False  # shared memory whose size the launch gave
 
     def window(self, size: int) -> Array:
         """A view whose item i is the `size` bytes from byte i on."""
@@ -96,6 +97,7 @@ class Memory:
             elif variable.space in copies:
                 data = np.full(_padded(size) * copies[variable.space], _UNWRITTEN, np.uint8)
                 region = self._add(variable.source_name, variable.space, size, itemsize, data)
+                region.is_dynamic = not variable.size
                 dynamic = dynamic if variable.size else region
             elif variable.data is not None:
                 region = self._add(variable.source_name, "global", size, itemsize, variable.data)
@@ -157,6 +159,8 @@ class Memory:
             first = int(offsets[which]) // region.itemsize
             element = first if first < 0 else max(first, count)
             extent = f"0-{count - 1}" if count else "no elements"
+            if region.is_dynamic:
+                extent += f": the launch asks for {region.size} bytes of shared memory"
             raise fault("out-of-bounds", which, element, f", but {region.name} spans {extent}")
 
         misaligned = (offsets + region.base) & (size - 1)

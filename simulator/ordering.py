@@ -4,12 +4,22 @@ The simulator's threads run in lockstep, so a missing barrier changes none of it
 asking what actually orders two accesses can find one.
 """
 
+from enum import Enum, auto
+
 import numpy as np
 
 from .threads import WARP_SIZE, Threads, warp_bits
 from .types import Array
 
 _THREAD_BITS = 10
+
+
+class Manner(Enum):
+    """How an access expects to share its place with other threads."""
+
+    PLAIN = auto()  # not at all
+    STRONG = auto()  # volatile, or an atomic load or store
+    UPDATE = auto()  # either half of an atomic read-modify-write
 
 
 def identify(threads: Threads, lanes: Array) -> Array:
@@ -31,7 +41,10 @@ class Ordering:
     def __init__(self, blocks: int) -> None:
         self.now = 0
         self._barriers = np.zeros(blocks, np.int64)
-        self._atomics = np.zeros(blocks, np.int64)
+        self._fences = np.zeros(blocks, np.int64)
+        self._atomics = np.zeros(blocks, np.int64)  # of any kind, volatile accesses included
+        self._updates = np.zeros(blocks, np.int64)  # those that read, modify and write
+        self._published = np.zeros(blocks, np.int64)  # the latest fence that an atomic has followed
 
     def start_batch(self, threads: Threads) -> None:
         self._threads = threads
@@ -45,8 +58,21 @@ class Ordering:
     def passed_barrier(self) -> None:
         self._barriers[self._threads.block[self._threads.lanes]] = self.tick()
 
-    def used_atomic(self, lanes: Array) -> None:
-        self._atomics[self._threads.block[lanes]] = self.tick()
+    def fenced(self, lanes: Array) -> None:
+        self._fences[self._threads.block[lanes]] = self.tick()
+
+    def used_atomic(self, lanes: Array, updates: bool) -> None:
+        blocks = self._threads.block[lanes]
+        self._atomics[blocks] = self.tick()
+        self._published[blocks] = self._fences[blocks]
+        if updates:
+            self._updates[blocks] = self.now
+
+    def lacks_a_fence(self, earlier: Array, time: Array, lanes: Array) -> Array:
+        """Whether two blocks have each taken a ticket since `time`, which the write may trail."""
+        theirs, ours = block_of(earlier), self._threads.block[lanes]
+        signalled = (time < self._updates[theirs]) & (time < self._updates[ours])
+        return np.asarray(signalled & (theirs != ours) & (time > self._published[theirs]))
 
     def met_in_warp(self, members: Array) -> None:
         threads, now = self._threads, self.tick()
@@ -71,6 +97,6 @@ class Ordering:
             | (earlier == later)
             | (theirs == ours) & (time < self._barriers[ours])
             | (earlier // WARP_SIZE == later // WARP_SIZE) & (time < in_warp)
-            # A lock or a ticket: both blocks have used an atomic since. Any atomic is believed.
-            | (theirs != ours) & (time < self._atomics[theirs]) & (time < self._atomics[ours])
+            # A lock or a ticket: a fence and an atomic there, and an atomic here. Any is believed.
+            | (theirs != ours) & (time < self._published[theirs]) & (time < self._atomics[ours])
         )

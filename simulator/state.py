@@ -7,6 +7,7 @@ import numpy as np
 from .errors import Fault
 from .hazards import Hazards
 from .memory import Memory, Touch
+from .ordering import Manner
 from .program import SourceLine
 from .recorder import Recorder
 from .threads import Threads
@@ -24,7 +25,12 @@ class State:
     last_address: int | None = None  # that it accessed in global memory
 
     def load(
-        self, space: str | None, lanes: Array, addresses: Array, size: int, atomic: bool = False
+        self,
+        space: str | None,
+        lanes: Array,
+        addresses: Array,
+        size: int,
+        manner: Manner = Manner.PLAIN,
     ) -> tuple[Array, Array | None]:
         """`size` raw bytes for each lane, and any doubts about each of those bytes.
 
@@ -33,14 +39,19 @@ class State:
         values, doubts = np.empty(len(lanes), f"V{size}"), None
         for chosen, touch in self.memory.resolve(space, lanes, addresses, size, "loads"):
             values[chosen] = touch.region.window(size)[touch.positions]
-            self._note("load", touch, atomic)
-            if (new := self.hazards.on_load(touch, self.source, atomic)) is not None:
+            if (new := self.hazards.on_load(touch, self.source, manner)) is not None:
                 doubts = np.zeros((len(lanes), size), np.int64) if doubts is None else doubts
                 doubts[chosen] = new
+            self._note("load", touch, manner)
         return values, doubts
 
     def store(
-        self, space: str | None, lanes: Array, addresses: Array, values: Array, atomic: bool = False
+        self,
+        space: str | None,
+        lanes: Array,
+        addresses: Array,
+        values: Array,
+        manner: Manner = Manner.PLAIN,
     ) -> None:
         size, current = values.itemsize, self.threads.doubts.current
         if current is not None and len(current) != len(lanes):
@@ -50,14 +61,14 @@ class State:
             before = window[touch.positions]
             window[touch.positions] = values[chosen]
             doubts = None if current is None else current[chosen]
-            self.hazards.on_store(touch, self.source, before, values[chosen], doubts, atomic)
-            self._note("store", touch, atomic)
+            self.hazards.on_store(touch, self.source, before, values[chosen], doubts, manner)
+            self._note("store", touch, manner)
 
-    def _note(self, kind: Direction, touch: Touch, atomic: bool) -> None:
+    def _note(self, kind: Direction, touch: Touch, manner: Manner) -> None:
         if touch.region.buffer is not None:
             self.last_address = touch.region.base + int(touch.offsets[0])
-            if atomic:
-                self.hazards.ordering.used_atomic(touch.lanes)
+            if manner is not Manner.PLAIN:
+                self.hazards.ordering.used_atomic(touch.lanes, manner is Manner.UPDATE)
         if self.recorder is not None:
             self.recorder.on_access(kind, touch, self.source)
 

@@ -10,6 +10,11 @@ from abreast.bindings.simulation import Simulation
 from abreast.bindings.tensors import POISON, as_bits
 
 SET_UP = "__shared__ float s[64]; int t = threadIdx.x, b = blockIdx.x; float v = x[t];"
+# The last block to take a ticket reads what the others wrote.
+LAST_BLOCK = (
+    "if (t) return; {type}* p = fresh; p[b] = b; {fence}"
+    "if (atomicAdd(count, 1) == 2) *out = p[0] + p[1] + p[2];"
+)
 
 
 def run(body, sim, blocks=1):
@@ -47,6 +52,17 @@ def run(body, sim, blocks=1):
         ("out[t] = v + b;", 2, "writes out[0], which thread 0 of block 1 also wrote"),
         ("if (t == 0) out[0] += 1 + b;", 300, "out[0]"),  # in different batches, too
         ("out[64 * b + t] = v; __syncthreads(); x[t] = out[64 * (1 - b) + t] + b;", 2, "of block"),
+        # One block zeroes the sum that the others add to, which a fence does not mend.
+        ("if (!b && !t) *out = 0; __syncthreads(); atomicAdd(out, v);", 2, "of block 0 also"),
+        (
+            "if (!b && !t) *out = 0; __threadfence(); __syncthreads(); atomicAdd(out, v);",
+            2,
+            "of block 0 also",
+        ),
+        ("if (!t) *out = 0; atomicAdd(out, v);", 1, "with no barrier"),
+        (LAST_BLOCK.format(type="float", fence=""), 3, "no fence"),
+        (LAST_BLOCK.format(type="volatile float", fence=""), 3, "no fence"),
+        (LAST_BLOCK.format(type="float", fence="__threadfence_block();"), 3, "no fence"),
     ],
 )
 def test_races(body, blocks, words, sim):
@@ -97,10 +113,19 @@ def test_reads_of_unwritten_memory(body, tensor, element, sim):
             "if (t == 0) *out = v;",
             1,
         ),
-        (  # the last block to take a ticket may read what the others wrote
-            "if (t) return; fresh[b] = b; __threadfence();"
-            "if (atomicAdd(count, 1) == 2) *out = fresh[0] + fresh[1] + fresh[2];",
-            3,
+        (LAST_BLOCK.format(type="float", fence="__threadfence();"), 3),
+        (LAST_BLOCK.format(type="volatile float", fence="__threadfence();"), 3),
+        ("if (!t) out[b] = 0; __syncthreads(); atomicAdd(out + b, v);", 2),
+        (  # a value that is its own flag needs no fence, whatever tickets are taken
+            "if (t) return; volatile float* p = out; p[b] = 1; atomicAdd(count, 1);"
+            "while (!(v = p[1 - b])); fresh[b] = v;",
+            2,
+        ),
+        (  # a release has its fence built in
+            "if (t) return; fresh[b] = b; int n;"
+            'asm volatile("atom.acq_rel.gpu.add.s32 %0, [%1], 1;"'
+            ': "=r"(n) : "l"(count) : "memory"); if (n == 1) *out = fresh[0] + fresh[1];',
+            2,
         ),
     ],
 )
@@ -138,6 +163,12 @@ def test_exiting_before_a_barrier_is_only_a_warning(sim):
     simulation = run("if (t >= 40) return; s[t] = v; __syncthreads(); out[t] = s[0];", sim)
     assert simulation.faults == []
     assert [(w.kind, w.thread) for w in simulation.warnings] == [("divergent-barrier", 40)]
+
+
+def test_a_deadlock_names_both_barriers(sim):
+    body = "if (t < 32) { __syncthreads(); out[t] = v; } else {\n x[t] = 0; __syncthreads(); }"
+    with pytest.raises(simulator.Fault, match=r"waiting at \S+:[23] \(\S+:[23]\)"):
+        run(body, sim)
 
 
 def test_simulate_raises_a_race():

@@ -209,6 +209,57 @@ def test_each_autotuned_configuration_is_checked(check_file):
     assert "under BLOCK=128" in result["faults"][0]["message"]
 
 
+@pytest.mark.parametrize("guard", ["", "reset_to_zero=['out']", "restore_value=['out']"])
+def test_an_autotuner_must_not_add_its_trials_to_the_result(guard, check_file):
+    source = f"""
+        @triton.autotune([triton.Config({{}}, num_warps=n) for n in (1, 2)], key=["n"], {guard})
+        @triton.jit
+        def k(x, out, n):
+            row, i = tl.program_id(0), tl.arange(0, 64)
+            tl.atomic_add(out + row, tl.sum(tl.load(x + row * n + i, mask=i < n, other=0)))
+        def row_sum(x):
+            out = x.new_zeros(len(x))
+            k[(len(x),)](x, out, x.shape[1])
+            return out
+        """
+    _, result = check_file("row_sum", source, "--shape", "4x33")
+    assert kinds(result) == ([] if guard else ["wrong-result"])
+    assert guard or "reset_to_zero" in result["faults"][0]["inspect"]
+
+
+def test_a_counter_that_wraps_is_a_hang_and_not_a_slow_kernel(check_file):
+    source = """
+        kernel = abreast.cuda_kernel('''__global__ void k(float* x, float* out, int n) {
+            float sum = 0;
+            for (unsigned char i = threadIdx.x; i < n; i += 32) sum += x[blockIdx.x * n + i];
+            atomicAdd(out + blockIdx.x, sum);
+        }''', "k")
+        def row_sum(x):
+            out = x.new_zeros(len(x))
+            kernel[len(x), 32](x, out, x.shape[1])
+            return out
+        """
+    _, result = check_file("row_sum", source, "--shape", "2x4097")
+    assert kinds(result) == ["timeout"]
+    assert "still looping" in result["faults"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("op", "source", "words"),
+    [
+        ("relu", "def relu(x): return x * (x > 0)", "inf * 0"),
+        (
+            "rmsnorm",
+            "def rmsnorm(x, w, eps): return x / (x.square().mean(-1, True).sqrt() + eps) * w",
+            "where eps is added",
+        ),
+    ],
+)
+def test_advice_fits_the_mistake(op, source, words, check_file):
+    _, result = check_file(op, source)
+    assert words in result["faults"][0]["inspect"]
+
+
 @pytest.mark.parametrize("backend", ["triton", "cuda"])
 @pytest.mark.parametrize("op", ["fma", "row_sum", "softmax"])
 def test_a_starter_is_todo_and_then_launches(op, backend, cli, tmp_path, monkeypatch):

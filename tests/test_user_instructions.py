@@ -62,6 +62,13 @@ def test_collectives(expression, expected, target):
     assert results(f"out[t] = {expression};", target) == [expected(t) for t in LANES]
 
 
+def test_a_fused_relu_of_halves(target):
+    if target.arch.capability < 80:
+        pytest.skip("fma.relu needs sm_80")
+    body = "out[t] = __half2int_rn(__hfma_relu(__int2half_rn(x[t]), __half(2.f), __half(-9.f)));"
+    assert results(body, target, "#include <cuda_fp16.h>") == [max(2 * t - 9, 0) for t in LANES]
+
+
 def test_lane_masks(target):
     body = 'unsigned m; asm("mov.u32 %0, %%lanemask_lt;" : "=r"(m)); out[t] = __popc(m);'
     assert results(body, target) == [t % 32 for t in LANES]

@@ -71,7 +71,7 @@ def cumsum_kernel(x_ptr, out_ptr, width, MISTAKE: tl.constexpr):
     ("mistake", "kind", "words"),
     [
         ("none", None, ""),
-        ("forgets the carry", "wrong-result", "sizes of 257 and more"),
+        ("forgets the carry", "wrong-result", "sizes above 33"),
         ("rounds the carry", "low-precision-accumulation", "16-bit"),
     ],
 )
@@ -156,7 +156,7 @@ def attention_kernel(q_ptr, k_ptr, v_ptr, out_ptr, length, depth, MISTAKE: tl.co
     [
         ("none", None, ""),
         ("scores the padding", "padding-identity", "masked lanes"),
-        ("never rescales", "wrong-result", "sizes of 67 and more"),
+        ("never rescales", "wrong-result", "sizes above 16"),
         ("scales by the block", "wrong-result", ""),
         ("starts from -inf", "special-values", "a running maximum that is still -inf"),
     ],

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ..decoder import Action, Decoder, defines, each_lane, items
+from ..ordering import Manner
 from ..program import Number
 from ..rounding import flush_subnormals
 from ..state import State
 from ..types import U32, Array, raw
-from .transfer import ORDERINGS, SCOPES, drop_cache_policy, state_space
+from .transfer import ORDERINGS, SCOPES, drop_cache_policy, releases, state_space
 from .warp import REDUCTIONS
 
 
@@ -36,6 +37,7 @@ def _turns(places: Array) -> list[Array]:
 
 @defines("atom", "red")
 def atomic(d: Decoder) -> Action:
+    has_fence = releases(d)
     d.ignore(*ORDERINGS, *SCOPES, "noftz", "v2", "v4", "v8")
     drop_cache_policy(d)
     space, name, type_ = state_space(d), d.require(*_UPDATES), d.type()
@@ -58,7 +60,9 @@ def atomic(d: Decoder) -> Action:
             np.stack([each_lane(state, read(state)) for read in vector], 1).reshape(len(lanes), -1)
             for vector in vectors
         ]
-        data, doubts = state.load(space, lanes, addresses, size, atomic=True)
+        if has_fence:
+            state.hazards.ordering.fenced(lanes)
+        data, doubts = state.load(space, lanes, addresses, size, Manner.UPDATE)
         state.threads.doubts.add(None if doubts is None else doubts.max(axis=1))
         seen = data.view(type_.element).reshape(len(lanes), -1)
 
@@ -69,17 +73,26 @@ def atomic(d: Decoder) -> Action:
         for turn in _turns(places):
             seen[turn] = memory[slots[turn]]
             memory[slots[turn]] = update(seen[turn], *(operand[turn] for operand in operands))
-        state.store(space, lanes, addresses, memory[slots].view(f"V{size}").ravel(), atomic=True)
+        state.store(space, lanes, addresses, memory[slots].view(f"V{size}").ravel(), Manner.UPDATE)
         for column, write in enumerate(writers):
             write(state, seen[:, column * type_.count : (column + 1) * type_.count].copy().ravel())
 
     return execute
 
 
-@defines("fence", "membar", "nanosleep", "prefetch")
+@defines("fence", "membar")
+def fence(d: Decoder) -> Action:
+    """Every access here completes at once, so a fence matters only to the search for races."""
+    d.ignore(*ORDERINGS, "sc", "gl", "gpu", "sys")
+    if d.take("cta"):
+        return lambda state: None
+    return lambda state: state.hazards.ordering.fenced(state.threads.lanes)
+
+
+@defines("nanosleep", "prefetch")
 def no_effect(d: Decoder) -> Action:
-    """Every access here completes at once and in order, and time does not pass."""
-    d.ignore(*ORDERINGS, *SCOPES, "sc", "gl", "u32", "global", "L1", "L2")
+    """There are no caches here, and time does not pass."""
+    d.ignore("u32", "global", "L1", "L2")
     return lambda state: None
 
 

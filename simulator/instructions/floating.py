@@ -11,12 +11,13 @@ from ..types import Array, Type
 
 def _compute(d: Decoder, function: Callable[..., Array], type_: Type, arity: int) -> Action:
     """Add the modifiers that any floating-point instruction may have."""
-    flushes, saturates = d.take("ftz"), d.take("sat")
+    flushes, saturates, rectifies = d.take("ftz"), d.take("sat"), d.take("relu")
 
     def modified(*sources: Array) -> Array:
         result = function(*(map(flush_subnormals, sources) if flushes else sources))
         result = result.astype(type_.element, copy=False)
         result = flush_subnormals(result) if flushes else result
+        result = np.where(result <= 0, np.zeros_like(result), result) if rectifies else result
         return saturate(result) if saturates else result
 
     return d.compute(modified, type_, *[type_] * arity)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..decoder import Action, Decoder, defines, items
 from ..memory import WINDOWS
+from ..ordering import Manner
 from ..program import Address, Operand, Symbol
 from ..state import State
 from ..types import Array, Type, raw
@@ -75,20 +76,25 @@ def drop_cache_policy(d: Decoder) -> None:
         d.operands = d.operands[:-1]
 
 
-def _access(d: Decoder) -> tuple[str | None, Type, bool]:
-    """The state space, the type, and whether other threads are meant to use the place at once."""
+def releases(d: Decoder) -> bool:
+    """Whether it has a fence built in, for the whole GPU, ahead of its write."""
+    return "cta" not in d.modifiers and not {"release", "acq_rel"}.isdisjoint(d.modifiers)
+
+
+def _access(d: Decoder) -> tuple[str | None, Type, Manner]:
     d.ignore(*_HINTS, *SCOPES, "v2", "v4", "v8")  # the operand shows a vector's length
     drop_cache_policy(d)
     space, type_, ordering = state_space(d), d.type(), d.take(*ORDERINGS, "volatile")
     d.expect_operands(2)
     # In shared memory, volatile is how old code did without __syncwarp, and no longer enough.
-    atomic = ordering is not None and (ordering, space) != ("volatile", "shared")
-    return space, type_ if type_.count == 1 else raw(type_.bits), atomic
+    is_strong = ordering is not None and (ordering, space) != ("volatile", "shared")
+    manner = Manner.STRONG if is_strong else Manner.PLAIN
+    return space, type_ if type_.count == 1 else raw(type_.bits), manner
 
 
 @defines("ld")
 def load(d: Decoder) -> Action:
-    space, type_, atomic = _access(d)
+    space, type_, manner = _access(d)
     scatter, address = _Scatter(d, 0, type_), d.address(d.operands[1])
     if space == "param" and _belongs_to_a_call(d.operands[1]):
         return lambda state: scatter(state, np.zeros(1, f"V{scatter.size}"))
@@ -97,7 +103,7 @@ def load(d: Decoder) -> Action:
         lanes, addresses = state.threads.lanes, address(state)
         if space == "param" and (addresses == addresses[0]).all():
             lanes, addresses = lanes[:1], addresses[:1]
-        scatter(state, *state.load(space, lanes, addresses, scatter.size, atomic))
+        scatter(state, *state.load(space, lanes, addresses, scatter.size, manner))
 
     return execute
 
@@ -110,12 +116,15 @@ def _belongs_to_a_call(address: Operand) -> bool:
 
 @defines("st")
 def store(d: Decoder) -> Action:
-    space, type_, atomic = _access(d)
+    has_fence = releases(d)
+    space, type_, manner = _access(d)
     if space == "param":
         return lambda state: None  # an argument of the call that follows
     address, gather = d.address(d.operands[0]), _Gather(d, 1, type_)
 
     def execute(state: State) -> None:
-        state.store(space, state.threads.lanes, address(state), gather(state), atomic)
+        if has_fence:
+            state.hazards.ordering.fenced(state.threads.lanes)
+        state.store(space, state.threads.lanes, address(state), gather(state), manner)
 
     return execute
