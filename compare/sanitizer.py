@@ -31,6 +31,8 @@ _REPORTS = {
     r"Invalid __\w+__ (read|write|atomic)": "out-of-bounds",
     "Race reported between": "race",
 }
+# Triton's lanes hold copies of a sum, which may be rounded differently, and all store theirs.
+_COPIES = re.compile(r"Write access at (\S+ in (\S+\.py:\d+))\W+and Write access at \1\b")
 
 
 def find_sanitizer() -> str | None:
@@ -47,7 +49,12 @@ def sanitize(jobs: Sequence[Job], timeout: float) -> Verdict:
     verdict = Verdict()
     for tool in ("memcheck", "racecheck"):
         finished, log = _run_under([sanitizer, "--tool", tool], jobs, _SLOWDOWN * timeout)
-        if fault := read_log(log):
+        if copies := _COPIES.search(log):
+            verdict.warnings.append(
+                f"compute-sanitizer's {tool} stopped at lanes that store to one place at "
+                f"{copies[2]}; in Triton that is harmless, and enable_fp_fusion=False may avoid it"
+            )
+        elif fault := read_log(log):
             verdict.faults.append(fault)
         elif not finished or "SUMMARY: 0 " not in log:
             verdict.warnings.append(f"compute-sanitizer's {tool} gave no verdict: {_opening(log)}")

@@ -13,6 +13,7 @@ from abreast.reference import OPERATIONS
 from abreast.reference.dtypes import DTYPES
 from abreast.reference.forms import HEADS, ROWS, VECTORS
 from abreast.simulator import machine
+from abreast.simulator.hazards import Hazards
 from abreast.triton_impl import sizes
 
 each_op = pytest.mark.parametrize("op", OPERATIONS)
@@ -69,6 +70,21 @@ def test_a_sample_on_other_architectures(op, arch, dtype, only_if_exhaustive):
 def test_the_widest_misaligned_tile_fits_the_smallest_shared_memory(op):
     request = request_for(op, ["triton"], choose_target("sim", "sm_75"), [(2, 8191)], offset=1)
     assert_all_pass(check(request))
+
+
+def test_attentions_lanes_agree_on_what_they_store_to_one_place(sim, monkeypatch):
+    """compute-sanitizer calls anything else a race, though it is only in the last bit."""
+    on_store, disagreements = Hazards.on_store, set()
+
+    def watch(self, touch, source, before, values, *rest):
+        stored = touch.region.window(touch.size)[touch.positions]
+        if (stored.view("u1") != values.view("u1")).any():
+            disagreements.add(str(source))
+        on_store(self, touch, source, before, values, *rest)
+
+    monkeypatch.setattr(Hazards, "on_store", watch)
+    assert_all_pass(check(request_for("attention", ["triton"], sim, dtypes=["float16"])))
+    assert disagreements == set()
 
 
 @pytest.mark.parametrize("most_chunks", [2, 512])

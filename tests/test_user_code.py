@@ -337,6 +337,25 @@ def test_reading_the_sanitizers_log():
     assert sanitizer.read_log("=== COMPUTE-SANITIZER\n=== ERROR SUMMARY: 0 errors") is None
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "is_race"),
+    [
+        ("Write access at k+0x6f0 in k.py:9", "Write access at k+0x6f0 in k.py:9", False),
+        ("Write access at k+0x6f0 in k.cu:9", "Write access at k+0x6f0 in k.cu:9", True),
+        ("Write access at k+0x6f0 in k.py:9", "Write access at k+0x700 in k.py:9", True),
+        ("Write access at k+0x6f0 in k.py:9", "Read access at k+0x700 in k.py:9", True),
+    ],
+)
+def test_tritons_copies_of_one_value_are_no_race(first, second, is_race, monkeypatch):
+    race = f"=== TITLE\n=== Error: Race reported between {first}\n===   and {second} [3 hazards]"
+    logs = iter(["=== ERROR SUMMARY: 0 errors", race])
+    monkeypatch.setattr(sanitizer, "find_sanitizer", lambda: "compute-sanitizer")
+    monkeypatch.setattr(sanitizer, "_run_under", lambda *_: (True, next(logs)))
+    verdict = sanitizer.sanitize([], timeout=1)
+    assert [fault.kind for fault in verdict.faults] == ["race"] * is_race
+    assert ["k.py:9" in warning for warning in verdict.warnings] == [True] * (not is_race)
+
+
 INDEX = "long long i = (long long)blockIdx.x * 256 + threadIdx.x;"
 STORE = "if (i < n) out[i] = x[i] < 0 ? 0 : x[i];"
 NOT_SIMULATED = 'asm volatile("pmevent 1;");'

@@ -129,13 +129,15 @@ def tuned(
         per_thread *= 2  # so few programs must each have more in flight
     positions = max((block or 32 * warps * per_thread) // columns, 1)
     sizes = length, k.stride(0) // depth, v.stride(0) // depth, cut.width, cut.per_row
+    # Where a thread has one product to a sum, fusing it with the first addition rounds each lane's
+    # copy of the sum differently, and the copies then race on their way through shared memory.
+    options = {"num_warps": warps, "enable_fp_fusion": is_packed}
     attention_chunks[(heads * cut.per_row,)](
-        q, k, v, partials, out, *sizes, depth, columns, positions, num_warps=warps
+        q, k, v, partials, out, *sizes, depth, columns, positions, **options
     )
     if partials is not None:
         slots = next_power_of_2(cut.per_row)
         columns = min(columns, MERGE_ELEMENTS // slots)
         grid = (heads * ceil_div(depth, columns),)
-        attention_partials[grid](
-            partials, out, depth, cut.per_row, columns, slots, launch_pdl=can_overlap()
-        )
+        options = {"launch_pdl": can_overlap(), "enable_fp_fusion": False}
+        attention_partials[grid](partials, out, depth, cut.per_row, columns, slots, **options)
