@@ -19,6 +19,7 @@ from .plan import (
 
 _STAGED_MAX_BYTES = 320  # as in rows.cuh; a wider row is worth a team
 _STAGED_BYTES = 4 * 1024
+_CACHE_LINE_BYTES = 128
 # Blocks start at a limited rate, so one that moves less than this cannot keep up with memory.
 _BLOCK_MIN_BYTES = 3 * 1024
 # With more, a few registers too many would leave a multiprocessor one block, and it would idle.
@@ -178,7 +179,8 @@ class Holding(_Strategies):
     def _packs(self, problem: Problem, asked: int | None) -> int:
         """16-bit rows cost twice the instructions for each byte, and cannot afford idle lanes."""
         fills_lanes = problem.width.bit_count() == 1 and 2 * problem.row_bytes <= _BLOCK_MIN_BYTES
-        if asked or fills_lanes or problem.dtype.itemsize == 4:
+        splits_sectors = problem.row_bytes < _CACHE_LINE_BYTES  # as a team of two would
+        if asked or fills_lanes or splits_sectors or problem.dtype.itemsize == 4:
             return super()._packs(problem, asked)
         return 2 * self.light_packs
 

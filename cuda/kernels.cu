@@ -345,9 +345,7 @@ __global__ void rmsnorm_staged(const T* x, T* out, int64 rows, int width, int ro
                                const T* weight, float eps, const T* residual, int64) {
     const StagedRows<T> staged(x, rows, width, rows_per_block);
     if (kResidual) residual = StagedRows<T>(residual, rows, width, rows_per_block, 1).values;
-    __shared__ float weights[kStagedMaxBytes / sizeof(T)];
-#pragma unroll 4
-    for (int i = threadIdx.x; i < width; i += blockDim.x) weights[i] = to_float(weight[i]);
+    const float* weights = stage_widened(weight, width);
     staged.await();
     for (int row = threadIdx.x; row < staged.rows; row += blockDim.x) {
         const auto h = [&](int column, float value) {

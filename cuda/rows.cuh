@@ -103,6 +103,26 @@ struct StagedRows {
     }
 };
 
+// One row that all of a block's rows use, in shared memory once StagedRows::await has returned.
+// Every load is issued before the first is stored, or each would wait for the one before it.
+template <typename T>
+__device__ const float* stage_widened(const T* row, int width) {
+    constexpr int kMostColumns = kStagedMaxBytes / sizeof(T);
+    constexpr int kEach = (kMostColumns + kWarpSize - 1) / kWarpSize;
+    __shared__ float widened[kMostColumns];
+    T loaded[kEach];
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+        if (const int at = threadIdx.x + i * blockDim.x; at < width) loaded[i] = row[at];
+    }
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+        const int at = threadIdx.x + i * blockDim.x;
+        if (at < width) widened[at] = to_float(loaded[i]);
+    }
+    return widened;
+}
+
 // Wide rows are cut into `per_row` pieces of `width`; block b takes piece b % per_row of row
 // b / per_row.
 struct Chunk {

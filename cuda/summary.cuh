@@ -27,7 +27,7 @@ enum class Wanted { kByAll, kByFirstWarp };
 template <Wanted kWanted = Wanted::kByAll, typename Summary>
 __device__ Summary merge_across_team(Summary own) {
     __shared__ Summary partials[kWarpSize];
-    if (blockDim.x <= kWarpSize) return own.merged_across(blockDim.x);
+    if (blockDim.x <= kWarpSize) return blockDim.x == 1 ? own : own.merged_across(blockDim.x);
     const int lane = threadIdx.x % kWarpSize;
     const int warp = threadIdx.x / kWarpSize;
     own = own.merged_across(kWarpSize);

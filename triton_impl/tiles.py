@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .sizes import ceil_div, next_power_of_2, vector_size
 
 PLAIN_MAX_BLOCK = 4096
+_SECTOR_BYTES = 32
 
 
 class Tile(NamedTuple):
@@ -47,7 +48,9 @@ class Strips(NamedTuple):
     ) -> tuple[Tile, int]:
         """100 halves are 25 vectors of 4: three strips of 8 lanes, and a fourth that uses one."""
         vectors = width // vector
-        lanes = next_power_of_2(max(ceil_div(vectors, self.most), min(vectors, self.least_lanes)))
+        # Rows shorter than a sector share theirs, however many lanes each has.
+        least = min(self.least_lanes, 2) if width * itemsize < _SECTOR_BYTES else self.least_lanes
+        lanes = next_power_of_2(max(ceil_div(vectors, self.most), min(vectors, least)))
         strips, warps = ceil_div(vectors, lanes), warps or (4 if vector > 1 else self.odd_warps)
         loads = min(self.loads, 48 // (vector * itemsize))
         fitting = max(32 * warps // lanes, 1) * next_power_of_2(ceil_div(loads, strips))
