@@ -127,3 +127,13 @@ def test_the_widest_team_leaves_room_for_a_second_block(op, width, sim):
     request = request_for(op, ["cuda"], sim, [(4096, width)], ["float16", "bfloat16"])
     for kernel in compile_all(request).kernels:
         assert kernel.footprint.occupancy * 2048 >= 2 * math.prod(kernel.footprint.block)
+
+
+@pytest.mark.parametrize("depth", [33, 80, 128])
+@pytest.mark.parametrize(("backend", "heads"), [("triton", 8 * 132), ("cuda", 3 * 132)])
+def test_heads_that_are_meant_for_one_wave_fit_in_one(backend, heads, depth, sim):
+    """The few that would not fit would take almost as long again."""
+    request = request_for("attention", [backend], sim, [(1, heads, 2048, depth)], ["float16"])
+    (footprint,) = (kernel.footprint for kernel in compile_all(request).kernels)
+    assert footprint.occupancy * 2048 * 132 >= heads * math.prod(footprint.block)
+    assert footprint.spill_bytes == 0

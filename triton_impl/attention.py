@@ -10,7 +10,10 @@ from .overlap import await_previous_kernel, let_next_kernel_start
 from .runs import chunk_extent, own_chunk
 from .sizes import Chunking, ceil_div, next_power_of_2, vector_size
 
+WARPS = 4
 RESIDENT_PROGRAMS = 8  # to a multiprocessor
+# With even one more to a thread, the programs that were meant for one wave would need two.
+RESIDENT_REGISTERS = 2**16 // (RESIDENT_PROGRAMS * WARPS * 32)
 STAGES = tl.constexpr(3)
 STEP_LOADS = 2  # of keys, that a thread makes in a step; twice as many if they are single elements
 MERGE_ELEMENTS = 2048  # that one program of the second launch adds up
@@ -111,7 +114,7 @@ def tuned(
     out: torch.Tensor,
     *,
     block: int | None = None,
-    warps: int = 4,
+    warps: int = WARPS,
     splits: int | None = None,
 ) -> None:
     (heads, length, depth), itemsize = k.shape, k.element_size()
@@ -132,6 +135,8 @@ def tuned(
     # Where a thread has one product to a sum, fusing it with the first addition rounds each lane's
     # copy of the sum differently, and the copies then race on their way through shared memory.
     options = {"num_warps": warps, "enable_fp_fusion": is_packed}
+    if heads * cut.per_row > resident // 2 and not block and warps == WARPS:
+        options["maxnreg"] = RESIDENT_REGISTERS
     attention_chunks[(heads * cut.per_row,)](
         q, k, v, partials, out, *sizes, depth, columns, positions, **options
     )
