@@ -127,13 +127,13 @@ def _judge(old: _Entry | None, new: _Entry | None, threshold: float) -> tuple[Ch
         ratio = new.microseconds / old.microseconds
         if ratio > 1 + threshold and new.interval[0] > old.interval[1]:
             return "slower", ratio
-        is_faster = 1 / ratio > 1 + threshold and new.interval[1] < old.interval[0]
+        is_faster = ratio < 1 - threshold and new.interval[1] < old.interval[0]
         return "faster" if is_faster else "same", ratio
     if old.counts and new.counts:
         ratios = [after / before for before, after in zip(old.counts, new.counts, strict=True)]
         if max(ratios) > 1 + threshold:
             return "costlier", max(ratios)
-        return "cheaper" if 1 / min(ratios) > 1 + threshold else "same", min(ratios)
+        return "cheaper" if min(ratios) < 1 - threshold else "same", min(ratios)
     return "untimed", None
 
 

@@ -35,6 +35,8 @@ def counted(sectors, instructions):
         (entry(100), entry(104), "same", 0),
         (entry(100), entry(106), "slower", 1),
         (entry(100), entry(90), "faster", 0),
+        (entry(100), entry(95.1), "same", 0),
+        (counted(1000, 100), counted(951, 100), "same", 0),
         (entry(100, median_interval=[90, 112]), entry(110, median_interval=[108, 111]), "same", 0),
         (entry(100), entry(None, status="fail"), "broken", 1),
         (entry(None, status="error"), entry(100), "fixed", 0),
