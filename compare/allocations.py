@@ -32,18 +32,26 @@ class Guarded:
         storage = torch.empty(offset + span_of(like) + 2 * guard, dtype=like.dtype, device=device)
         return cls(storage.as_strided(like.shape, like.stride(), guard + offset), storage)
 
-    def changes(self, before: torch.Tensor | int) -> tuple[int | None, int | None]:
+    def changes(self, before: torch.Tensor) -> tuple[int | None, int | None]:
         """The first change among its own elements, and the first outside them, as offsets."""
-        changed, start = as_bits(self.storage) != before, int(self.tensor.storage_offset())
+        changed = as_bits(self.storage) != before
         if not changed.any():
             return None, None
+        outside = self._keep_outside(changed.clone())
+        return self._first(changed.logical_xor_(outside)), self._first(outside)
 
-        def first(where: torch.Tensor) -> int | None:
-            return int(where.view(torch.uint8).argmax()) - start if where.any() else None
+    def stray_change(self, before: int) -> int | None:
+        """Only the second of those, for a tensor that is meant to be written."""
+        return self._first(self._keep_outside(as_bits(self.storage) != before))
 
-        outside = changed.clone()
-        outside.as_strided(self.tensor.shape, self.tensor.stride(), start).fill_(False)
-        return first(changed.logical_xor_(outside)), first(outside)
+    def _keep_outside(self, where: torch.Tensor) -> torch.Tensor:
+        own = self.tensor
+        where.as_strided(own.shape, own.stride(), own.storage_offset()).fill_(False)
+        return where
+
+    def _first(self, where: torch.Tensor) -> int | None:
+        start = int(self.tensor.storage_offset())
+        return int(where.view(torch.uint8).argmax()) - start if where.any() else None
 
 
 class GuardedAllocations(TorchFunctionMode):

@@ -124,7 +124,7 @@ def stray_writes(allocated: Sequence[Guarded], outputs: Mapping[str, object]) ->
     faults = []
     for placed in allocated:
         name = next((name for name, each in outputs.items() if each is placed.tensor), "scratch")
-        faults += _stray(name, placed.changes(unwritten_mark(placed.storage) or 0)[1])
+        faults += _stray(name, placed.stray_change(unwritten_mark(placed.storage) or 0))
     return faults
 
 
