@@ -6,7 +6,7 @@ import numpy as np
 
 from .doubts import TRUSTED
 from .errors import Fault
-from .history import History
+from .history import Accesses, History
 from .memory import Touch
 from .ordering import Manner, Ordering, block_of, identify, thread_of
 from .program import SourceLine
@@ -101,6 +101,13 @@ class Hazards:
         fault.hazard, fault.between_blocks = hazard, not same_block
         return fault
 
+    def _report_first(self, event: _Event, racing: Array, earlier: Accesses, hazard: str) -> None:
+        if racing.any():
+            entry = int(np.argmax(racing))
+            cell, who = event.cells[entry], identify(self._threads, event.lanes[entry])
+            other = earlier.last[cell] if earlier.last[cell] != who else earlier.first[cell]
+            self.report(self._race(event, entry, hazard, other, earlier.time[cell]))
+
     def on_load(self, touch: Touch, source: SourceLine | None, manner: Manner) -> Array | None:
         """The doubts about each byte loaded, if there are any."""
         event = self._event(touch, source, writing=False)
@@ -147,11 +154,8 @@ class Hazards:
     def _check_update(self, event: _Event) -> None:
         """An ordinary store, such as one that zeroes a sum, could land later and undo it."""
         writes = event.history.writes
-        if (racing := ~writes.precede(event.cells, event.lanes, self.ordering)).any():
-            entry = int(np.argmax(racing))
-            cell, who = event.cells[entry], identify(self._threads, event.lanes[entry])
-            other = writes.last[cell] if writes.last[cell] != who else writes.first[cell]
-            self.report(self._race(event, entry, "write-after-write", other, writes.time[cell]))
+        racing = ~writes.precede(event.cells, event.lanes, self.ordering)
+        self._report_first(event, racing, writes, "write-after-write")
 
     def _doubt_unfenced(self, event: _Event) -> Array:
         """Volatile is enough for a flag that its reader tests, but not for data behind a ticket."""
@@ -200,11 +204,7 @@ class Hazards:
             (history.writes, follows_writes | atomic, "write-after-write"),
             (history.reads, follows_reads, "write-after-read"),
         ):
-            if (racing := changes & ~follows).any():
-                entry = int(np.argmax(racing))
-                first, last = accesses.first[cells[entry]], accesses.last[cells[entry]]
-                other, time = last if last != who[entry] else first, accesses.time[cells[entry]]
-                self.report(self._race(event, entry, hazard, other, time))
+            self._report_first(event, changes & ~follows, accesses, hazard)
         history.writes.record(cells, who, now, follows_writes | changes & (not atomic))
 
         # Of threads that store different values to one place in one instruction, some lose.
