@@ -72,6 +72,13 @@ def test_the_widest_misaligned_tile_fits_the_smallest_shared_memory(op):
     assert_all_pass(check(request))
 
 
+@pytest.mark.parametrize("op", ["logsumexp", "softmax", "rmsnorm"])
+def test_rows_cut_in_eighths_of_a_block(op, target):
+    """With and without edges; on one warp and on several; with a last strip of one vector."""
+    shapes = [(5, 1101), (3, 2568), (3, 5001)]
+    assert_all_pass(check(request_for(op, ["triton"], target, shapes, ["float16"])))
+
+
 def test_attentions_lanes_agree_on_what_they_store_to_one_place(sim, monkeypatch):
     """compute-sanitizer calls anything else a race, though it is only in the last bit."""
     on_store, disagreements = Hazards.on_store, set()

@@ -26,7 +26,7 @@ WIDTHS = sorted({*range(1, 2100), *(2**k + d for k in range(10, 24) for d in ran
 
 
 def strategy(op, backend, dtype, width, monkeypatch):
-    """The names of the kernels that would be launched."""
+    """The first kernel that would be launched, and what picks a path through it."""
     chosen = backends.BACKENDS[backend]
     if chosen.runtime != "triton":
         planner = getattr(backends.op_bindings(op), chosen.version)
@@ -38,8 +38,8 @@ def strategy(op, backend, dtype, width, monkeypatch):
     names = []
 
     def note(kernel, *arguments, **_):
-        in_strips = any(isinstance(each, Tile) and each.strips for each in arguments)
-        names.append((kernel.__name__, in_strips))
+        vectors = [each.vector * dtype.itemsize for each in arguments if isinstance(each, Tile)]
+        names.append((kernel.__name__, [size < 16 for size in vectors]))
 
     monkeypatch.setattr(triton.JITFunction, "run", note)
     x = torch.empty(3, width, dtype=TORCH_DTYPES[dtype], device="meta")
@@ -130,10 +130,26 @@ def test_the_widest_team_leaves_room_for_a_second_block(op, width, sim):
 
 
 @pytest.mark.parametrize("depth", [33, 80, 128])
-@pytest.mark.parametrize(("backend", "heads"), [("triton", 8 * 132), ("cuda", 3 * 132)])
+@pytest.mark.parametrize(("backend", "heads"), [("triton", 16 * 132), ("cuda", 3 * 132)])
 def test_heads_that_are_meant_for_one_wave_fit_in_one(backend, heads, depth, sim):
     """The few that would not fit would take almost as long again."""
     request = request_for("attention", [backend], sim, [(1, heads, 2048, depth)], ["float16"])
     (footprint,) = (kernel.footprint for kernel in compile_all(request).kernels)
     assert footprint.occupancy * 2048 * 132 >= heads * math.prod(footprint.block)
     assert footprint.spill_bytes == 0
+
+
+@pytest.mark.parametrize("op", ["logsumexp", "softmax", "rmsnorm"])
+def test_a_row_that_fills_little_of_a_block_is_not_padded_to_it(op, sim):
+    """5120 columns in one block would cost the instructions of 8192."""
+    request = request_for(op, ["triton"], sim, [(4096, 5120)], ["bfloat16"])
+    (kernel,) = compile_all(request).kernels
+    assert "x1024xbf16" in kernel.stages["ttir"]
+    assert "x8192x" not in kernel.stages["ttir"]
+
+
+@pytest.mark.parametrize("op", ["softmax", "cumsum", "rmsnorm"])
+def test_partners_keep_their_rows_in_registers(op, sim):
+    request = request_for(op, ["cuda"], sim, [(2048, 50257)], ["bfloat16"])
+    (kernel,) = compile_all(request).kernels
+    assert kernel.footprint.spill_bytes == 0

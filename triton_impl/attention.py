@@ -10,8 +10,8 @@ from .overlap import await_previous_kernel, let_next_kernel_start
 from .runs import chunk_extent, own_chunk
 from .sizes import Chunking, ceil_div, next_power_of_2, vector_size
 
-WARPS = 4
-RESIDENT_PROGRAMS = 8  # to a multiprocessor
+WARPS = 2
+RESIDENT_PROGRAMS = 16  # to a multiprocessor
 # With even one more to a thread, the programs that were meant for one wave would need two.
 RESIDENT_REGISTERS = 2**16 // (RESIDENT_PROGRAMS * WARPS * 32)
 STAGES = tl.constexpr(3)

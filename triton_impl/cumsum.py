@@ -56,6 +56,7 @@ def cumsum_finish(out_ptr, run, xs, earlier, extras):
 
 _STEPS = Steps(cumsum_hold, merge_totals, cumsum_finish, looks_back=True)
 # Each strip needs a scan of its own, so strips save no shuffles: they only spare the edges.
+# So a row with edges has one strip.
 _STRIPS = Strips(max_odd_width=96, max_even_bytes=768, max_aligned_bytes=0)
 _STRATEGIES = holding.Holding(cumsum_tile, _STEPS, strips=_STRIPS)
 

@@ -11,7 +11,7 @@ from .sizes import ceil_div, vector_size
 from .tiles import Strips, choose_tile
 from .wide_rows import Steps
 
-STRIPS = Strips(max_odd_width=96, max_even_bytes=3072, max_aligned_bytes=3072)
+STRIPS = Strips(max_odd_width=96, max_even_bytes=3072, max_aligned_bytes=3072, most_eighths=6)
 TILE_MAX_WIDTH = 8192
 
 # Runs are cut where `out` meets a 16-byte boundary, and count offsets in `out`. Row r of x lies

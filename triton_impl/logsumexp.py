@@ -41,6 +41,7 @@ _STRIPS = Strips(
     least_lanes=1,
     loads=8,
     odd_warps=4,
+    most_eighths=8,
 )
 _STRATEGIES = Reducing(
     logsumexp_tile, logsumexp_chunks, _STRIPS, chunk_warps=4, lone_warp_max_bytes=2**20

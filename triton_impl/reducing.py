@@ -32,7 +32,7 @@ def cut_chunk(width, stride, chunk_width, chunks, TILE: tl.constexpr):
         let_next_kernel_start()
     row, piece = own_chunk(chunks)
     column, length = chunk_extent(piece, width, chunk_width)
-    return cut_run(row, stride, column, length, TILE.block, TILE.vector, TILE.ragged)
+    return cut_run(row, stride, column, length, TILE)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Reducing:
         is_lone = width * itemsize <= self.lone_warp_max_bytes
         size, chunk_warps = (LONE_WARP_BYTES, 1) if is_lone else (CHUNK_BYTES, self.chunk_warps)
         # Lone warps start as fast as the GPU can start them, and the signal would cost 28%.
-        tile = Tile(1, size // itemsize, 0, vector, ragged, overlaps=not is_lone)
+        tile = Tile(1, size // itemsize, 1, vector, ragged, overlaps=not is_lone)
         cut = Chunking.of(width, tile.block)
         partials = torch.empty((height, cut.per_row), dtype=torch.float32, device=x.device)
         sizes = width, stride, cut.width, cut.per_row

@@ -7,9 +7,11 @@ Triton widens an access only where it can prove the alignment, and row 1 of a fl
 
 The body starts and ends on a boundary. Head and tail, the edges, are read as one small block.
 
-A narrow row would be more edge than body, and more shuffles than loads. Such rows are cut in strips
-instead, each a few columns of many rows, so that few lanes share a row. A lane takes the longest
-vector that divides the width.
+A block is a power of two wide, and its padding costs as many instructions as its values. So the
+body may be several strips: 5120 columns are five of 1024, not one of 8192.
+
+A narrow row would be more edge than body, and more shuffles than loads. It has no edges, and thin
+strips, so that few lanes share it. A lane takes the longest vector that divides the width.
 
 Values come as a tuple with a block for each part, so an operation is written once for every cut.
 """
@@ -25,30 +27,38 @@ from .overlap import await_previous_kernel
 class Run(NamedTuple):
     row: Any  # a column of them, if the run has several rows
     origin: Any  # the offset of the row's first element
-    offsets: Any  # for each part
+    offsets: Any  # for each part: the strips, and then the edges if there are any
     masks: Any
-    in_head: Any  # a mask for each part that is edges: the second of two, or none
+    in_head: Any  # a mask for each part that is edges
 
 
 @triton.jit
-def cut_run(
-    row, stride, column, length, BLOCK: tl.constexpr, VECTOR: tl.constexpr, RAGGED: tl.constexpr
-):
+def cut_run(row, stride, column, length, TILE: tl.constexpr):
     """`length` elements from `column`. Multiplying by VECTOR shows the compiler what is aligned."""
-    start = row * stride + column
-    first = (start + VECTOR - 1) // VECTOR
-    body = tl.maximum((start + length) // VECTOR - first, 0).to(tl.int32) * VECTOR
-    first *= VECTOR
-    columns = tl.arange(0, BLOCK)
-    if RAGGED:
+    VECTOR: tl.constexpr = TILE.vector
+    if TILE.ragged:
+        origin = row * stride
+        start = origin + column
+        first = (start + VECTOR - 1) // VECTOR
+        body = tl.maximum((start + length) // VECTOR - first, 0).to(tl.int32) * VECTOR
+        first *= VECTOR
+    else:
+        origin = row * (stride // VECTOR) * VECTOR
+        first = origin + column // VECTOR * VECTOR
+        body = length.to(tl.int32) // VECTOR * VECTOR
+
+    offsets, masks, in_head = (), (), ()
+    for strip in tl.static_range(tl.constexpr(TILE.strips)):
+        columns = strip * TILE.block + tl.arange(0, TILE.block)
+        offsets += (first + columns,)
+        masks += (columns < body,)
+    if TILE.ragged:
         slots = tl.arange(0, 2 * VECTOR) - VECTOR  # as many before the body as after it
         edges = first + tl.where(slots < 0, slots, body + slots)
-        masks = columns < body, (edges >= start) & (edges < start + length)
-        run = Run(row, row * stride, (first + columns, edges), masks, (slots < 0,))
-    else:
-        origin = row * stride // VECTOR * VECTOR
-        run = Run(row, origin, (first + columns,), (columns < body,), ())
-    return run
+        offsets += (edges,)
+        masks += ((edges >= start) & (edges < start + length),)
+        in_head += (slots < 0,)
+    return Run(row, origin, offsets, masks, in_head)
 
 
 @triton.jit
@@ -57,19 +67,7 @@ def cut_tile(rows, width, stride, TILE: tl.constexpr):
     if TILE.overlaps:
         await_previous_kernel()
     row = tl.program_id(0).to(tl.int64) * TILE.rows + tl.arange(0, TILE.rows)[:, None]
-    length = tl.where(row < rows, width, 0)
-    if TILE.strips:
-        origin = row * (stride // TILE.vector) * TILE.vector
-        length = length // TILE.vector * TILE.vector
-        offsets, masks = (), ()
-        for strip in tl.static_range(tl.constexpr(TILE.strips)):
-            columns = strip * TILE.block + tl.arange(0, TILE.block)
-            offsets += (origin + columns,)
-            masks += (columns < length,)
-        run = Run(row, origin, offsets, masks, ())
-    else:
-        run = cut_run(row, stride, 0, length, TILE.block, TILE.vector, TILE.ragged)
-    return run
+    return cut_run(row, stride, 0, tl.where(row < rows, width, 0), TILE)
 
 
 @triton.jit
@@ -114,14 +112,13 @@ def store_run(base, run, parts):
 def _reduce(run, parts, across: tl.constexpr, combine: tl.constexpr):
     """One value for each row: a column if the run has several rows."""
     IS_TILE: tl.constexpr = len(parts[0].shape) == 2
+    STRIPS: tl.constexpr = len(parts) - len(run.in_head)
+    combined = parts[0]  # strips have one shape, so only their combination needs shuffles
+    for i in tl.static_range(1, STRIPS):
+        combined = combine(combined, parts[i])
+    result = across(combined, -1, keep_dims=IS_TILE)
     if len(run.in_head) > 0:
-        edges = across(parts[1], -1, keep_dims=IS_TILE)
-        result = combine(across(parts[0], -1, keep_dims=IS_TILE), edges)
-    else:  # strips have one shape, so only their combination needs shuffles
-        combined = parts[0]
-        for i in tl.static_range(1, len(parts)):
-            combined = combine(combined, parts[i])
-        result = across(combined, -1, keep_dims=IS_TILE)
+        result = combine(result, across(parts[STRIPS], -1, keep_dims=IS_TILE))
     return result
 
 

@@ -1,4 +1,4 @@
-"""How many whole rows a program takes, and how it cuts them. runs.py has the two ways."""
+"""How many whole rows a program takes, and how it cuts them. runs.py says why."""
 
 import math
 from functools import lru_cache
@@ -8,21 +8,22 @@ from .sizes import ceil_div, next_power_of_2, vector_size
 
 PLAIN_MAX_BLOCK = 4096
 _SECTOR_BYTES = 32
+_ONE_LANE_BYTES = (10, 12)  # rows that a single lane takes faster than two
 
 
 class Tile(NamedTuple):
     """Kernels take this as one tl.constexpr."""
 
     rows: int
-    block: int  # the columns of the body, or of each strip
-    strips: int  # 0: a body, and edges if it is `ragged`
+    block: int  # the columns of each strip
+    strips: int
     vector: int
-    ragged: bool
+    ragged: bool  # whether the rows have edges
     overlaps: bool = False  # with the launch before it, or for a chunk with the one after
 
 
 class Strips(NamedTuple):
-    """Which narrow rows an operation cuts in strips, and how."""
+    """Which rows an operation cuts in strips, and how. All but the last are about narrow rows."""
 
     max_odd_width: int  # of rows that move an element at a time
     max_even_bytes: int  # of rows that move in short vectors
@@ -31,6 +32,7 @@ class Strips(NamedTuple):
     least_lanes: int = 4  # with fewer, a store fills only part of each sector
     loads: int = 4  # that a thread makes at least, unless fewer bring it 48 bytes
     odd_warps: int = 8
+    most_eighths: int = 0  # a wider row that fills no more of its block is cut in eighths of it
 
     def switch_widths(self, itemsize: int) -> tuple[int, ...]:
         """Beside these lie an odd, an even and an aligned width at the limit of each."""
@@ -50,6 +52,7 @@ class Strips(NamedTuple):
         vectors = width // vector
         # Rows shorter than a sector share theirs, however many lanes each has.
         least = min(self.least_lanes, 2) if width * itemsize < _SECTOR_BYTES else self.least_lanes
+        least = 1 if width * itemsize in _ONE_LANE_BYTES else least
         lanes = next_power_of_2(max(ceil_div(vectors, self.most), min(vectors, least)))
         strips, warps = ceil_div(vectors, lanes), warps or (4 if vector > 1 else self.odd_warps)
         loads = min(self.loads, 48 // (vector * itemsize))
@@ -72,10 +75,18 @@ def choose_tile(
     vector = math.gcd(width, stride, vector_size(itemsize))
     if strips.suit(width, itemsize, vector):
         return strips.cut(width, itemsize, vector, rows, warps)
-    return _cut_body(width, itemsize, vector < vector_size(itemsize), passes, rows, warps)
+
+    ragged, vector = vector < vector_size(itemsize), vector_size(itemsize)
+    vectors = max(width // vector, 1)
+    lanes = next_power_of_2(vectors) // 8
+    if lanes >= 32 and (eighths := ceil_div(vectors, lanes)) <= strips.most_eighths:
+        warps = warps or max(lanes // 32, passes)
+        rows = rows or ceil_div(32 * warps, lanes)
+        return Tile(rows, lanes * vector, eighths, vector, ragged), warps
+    return _cut_whole(width, itemsize, ragged, passes, rows, warps)
 
 
-def _cut_body(
+def _cut_whole(
     width: int, itemsize: int, ragged: bool, passes: int, rows: int | None, warps: int | None
 ) -> tuple[Tile, int]:
     """About 64 bytes per thread: several narrow rows on two warps, or a wide row on up to eight."""
@@ -86,8 +97,8 @@ def _cut_body(
         # Triton would split each row between two warps, at a vector or two per thread, and spend
         # more on joining the halves than on reading them. Programs start too slowly to move under
         # 4 KiB.
-        return Tile(rows or 256 * vector // block // passes, block, 0, vector, ragged), 1
+        return Tile(rows or 256 * vector // block // passes, block, 1, vector, ragged), 1
     elements_per_warp = 32 * 64 // itemsize
     warps = warps or min(max(block // elements_per_warp, 2), 8)
     rows = rows or max(warps * elements_per_warp // block, 1)
-    return Tile(rows, block, 0, vector, ragged), warps
+    return Tile(rows, block, 1, vector, ragged), warps

@@ -106,7 +106,7 @@ def hold_with_partners(
     piece, done = own, False
     while not done:
         column, length = chunk_extent(piece, width, chunk_width)
-        run = cut_run(row, width, column, length, TILE.block, TILE.vector, TILE.ragged)
+        run = cut_run(row, width, column, length, TILE)
         summary, held = HOLD(x_ptr, run, extras)
         tl.atomic_xchg(board_ptr + piece, pack(summary), sem="relaxed")
         if piece == own:
@@ -150,7 +150,7 @@ def hold_twice(
     first, second = merge_words(words, MERGE)
     for done in range(0, length, TILE.block):
         rest = tl.minimum(length - done, TILE.block)
-        run = cut_run(row, width, column + done, rest, TILE.block, TILE.vector, TILE.ragged)
+        run = cut_run(row, width, column + done, rest, TILE)
         summary, held = HOLD(x_ptr, run, extras)
         if IS_SECOND:
             FINISH(out_ptr, run, held, (first, second), extras)
@@ -173,7 +173,7 @@ def launch(
 
     def arguments(words: torch.Tensor, cut: Chunking, block: int, slots: int) -> tuple[object, ...]:
         sizes = width, (x.stride(0) - width) // gap_unit, cut.width, cut.per_row, gap_unit
-        tile = Tile(1, block, 0, vector, width % vector != 0)
+        tile = Tile(1, block, 1, vector, width % vector != 0)
         return x, words, out, extras, *sizes, tile, max(next_power_of_2(cut.per_row), slots), *steps
 
     # A lone warp needs no barriers, and will do while the board has a slot per lane.
