@@ -114,6 +114,11 @@ class Reducing(_Strategies):
     """For an operation that gives one number for each row."""
 
     chunk: Block  # its packs are also the most that a team's thread loads in one round
+    chunk_rounds: int = 1  # in which a chunk's thread loads its packs
+
+    @property
+    def _chunk_packs(self) -> int:
+        return self.chunk.packs // self.chunk_rounds
 
     @property
     def kernels(self) -> list[str]:
@@ -121,7 +126,7 @@ class Reducing(_Strategies):
         return [
             *for_each_dtype(f"{self.name}_staged"),
             *(each for packs in rounds for each in for_each_dtype(f"{self.name}_team", packs)),
-            *for_each_dtype(f"{self.name}_chunks", self.chunk.packs),
+            *for_each_dtype(f"{self.name}_chunks", self._chunk_packs),
             f"{self.name}_partials",
         ]
 
@@ -138,7 +143,7 @@ class Reducing(_Strategies):
             return single(team.step(problem.kernel(f"{self.name}_team", in_a_round), problem))
 
         cut = self.chunk.cut(problem)
-        kernel = problem.kernel(f"{self.name}_chunks", self.chunk.packs)
+        kernel = problem.kernel(f"{self.name}_chunks", self._chunk_packs)
         first = _chunks(kernel, problem, cut, self.chunk.threads, "x", "scratch")
         grid = team_grid(problem.rows, min(WARP * ceil_div(cut.per_row, 4 * WARP), 1024))
         arguments = ("scratch", "out", problem.rows, cut.per_row)

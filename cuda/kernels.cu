@@ -150,8 +150,8 @@ __global__ void row_sum_chunks(const T* x, Total* partials, int64 width, int64 s
 // ...then a team adds up each row's partial sums.
 __global__ void row_sum_partials(const Total* partials, float* out, int64 rows, int chunks) {
     const int64 row = team_index();
-    await_previous_kernel();
     if (row >= rows) return;  // a team here is at least a warp
+    await_previous_kernel();
     const Total total = merge_partials(partials + row * chunks, chunks);
     if (threadIdx.x == 0) out[row] = total.sum;
 }
@@ -276,8 +276,8 @@ __global__ void logsumexp_chunks(const T* x, Normalizer* partials, int64 width, 
 // ...then a team merges each row's normalizers.
 __global__ void logsumexp_partials(const Normalizer* partials, float* out, int64 rows, int chunks) {
     const int64 row = team_index();
-    await_previous_kernel();
     if (row >= rows) return;
+    await_previous_kernel();
     const Normalizer whole = merge_partials(partials + row * chunks, chunks);
     if (threadIdx.x == 0) out[row] = whole.logarithm();
 }
@@ -312,7 +312,7 @@ __global__ void __launch_bounds__(512)
 // adds them all, in one order: to take a finished neighbour's running sum instead would make the
 // result depend on timing. Serves rows of up to some millions.
 template <typename T, int kPacks>
-__global__ void __launch_bounds__(256, 3)
+__global__ void __launch_bounds__(5 * 128, 1)  // five blocks' threads; with six, 16-bit rows spill
     cumsum_partners(const T* x, Slot* boards, T* out, int64 width, int64 stride, int chunk_width,
                     int chunks) {
     const Chunk own(width, chunk_width, chunks);

@@ -22,10 +22,17 @@ struct alignas(8) Normalizer {
         return factor;
     }
 
-    __device__ void merge(Normalizer other) {
-        raise_peak(other.peak);
-        sum += other.sum * fast_exp(other.peak - peak);
+    // Several at once need one rescaling, and their exponentials do not wait for each other.
+    template <int kCount>
+    __device__ void merge(const Normalizer (&others)[kCount]) {
+        float highest = others[0].peak;
+#pragma unroll
+        for (Normalizer other : others) highest = fmaxf(highest, other.peak);
+        raise_peak(highest);
+#pragma unroll
+        for (Normalizer other : others) sum += other.sum * fast_exp(other.peak - peak);
     }
+    __device__ void merge(Normalizer other) { merge<1>({other}); }
 
     // The peak stays finite here, so that +inf makes the sum +inf rather than inf - inf.
     __device__ void add(float value) {
@@ -45,7 +52,7 @@ struct alignas(8) Normalizer {
         return {highest, warp_reduce<Sum>(sum * fast_exp(peak - highest), lanes)};
     }
 
-    __device__ float logarithm() const { return peak + logf(sum); }
+    __device__ float logarithm() const { return peak + __logf(sum); }
 };
 
 // Of a short row that one thread walks twice, which spares it any rescaling.

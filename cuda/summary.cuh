@@ -16,6 +16,11 @@ struct Total {
     __device__ void add(const Share<T, kPacks>& share) {
         share.for_each([&](float value) { sum += value; });
     }
+    template <int kCount>
+    __device__ void merge(const Total (&others)[kCount]) {
+#pragma unroll
+        for (Total other : others) merge(other);
+    }
     __device__ void merge(Total other) { sum += other.sum; }
     __device__ Total merged_across(int lanes) const { return {warp_reduce<Sum>(sum, lanes)}; }
 };
@@ -27,10 +32,11 @@ enum class Wanted { kByAll, kByFirstWarp };
 template <Wanted kWanted = Wanted::kByAll, typename Summary>
 __device__ Summary merge_across_team(Summary own) {
     __shared__ Summary partials[kWarpSize];
-    if (blockDim.x <= kWarpSize) return blockDim.x == 1 ? own : own.merged_across(blockDim.x);
+    if (blockDim.x < kWarpSize) return blockDim.x == 1 ? own : own.merged_across(blockDim.x);
+    own = own.merged_across(kWarpSize);
+    if (blockDim.x == kWarpSize) return own;
     const int lane = threadIdx.x % kWarpSize;
     const int warp = threadIdx.x / kWarpSize;
-    own = own.merged_across(kWarpSize);
     if (lane == 0) partials[warp] = own;
     __syncthreads();
     if (kWanted == Wanted::kByFirstWarp && warp > 0) return own;
@@ -62,8 +68,7 @@ __device__ Summary merge_partials(const Summary* partials, int count) {
         for (int i = 0; i < kAtOnce; ++i) {
             if (const int at = first + i * blockDim.x; at < count) loaded[i] = partials[at];
         }
-#pragma unroll
-        for (const Summary& partial : loaded) merged.merge(partial);
+        merged.merge(loaded);
     }
     return merge_across_team(merged);
 }

@@ -23,9 +23,14 @@ def torch_peer(x: torch.Tensor) -> torch.Tensor:
     return torch.logsumexp(widened(x), dim=-1)
 
 
-# Each thread ends with several exponentials of its own, so few threads with many packs are best.
+# A team's threads each end with several exponentials, so few threads with many packs are best. A
+# chunk takes two rounds: in one, a small input would all arrive before any exponential was taken.
 _STRATEGIES = Reducing(
-    name="logsumexp", light_packs=4, light_max_bytes=16 * 1024, chunk=Block(threads=128, packs=8)
+    name="logsumexp",
+    light_packs=4,
+    light_max_bytes=16 * 1024,
+    chunk=Block(threads=256, packs=4),
+    chunk_rounds=2,
 )
 
 KERNELS = _STRATEGIES.kernels
