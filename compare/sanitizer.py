@@ -24,15 +24,22 @@ from .job import Job
 SANITIZER = "compute-sanitizer"
 
 _SLOWDOWN = 10  # times the limit for one case, for all of them
+# memcheck would report each thread. racecheck's first report may be harmless, so 0: all of them.
+_PRINT_LIMITS = {"memcheck": "1", "racecheck": "0"}
 # Libraries probe the driver with calls that are meant to fail, which would use up the one report.
-_OPTIONS = ("--print-limit", "1", "--report-api-errors", "no")
+_OPTIONS = ("--report-api-errors", "no")
 _REPORTS = {
     "is misaligned": "misaligned-access",
     r"Invalid __\w+__ (read|write|atomic)": "out-of-bounds",
     "Race reported between": "race",
 }
-# Triton's lanes hold copies of a sum, which may be rounded differently, and all store theirs.
-_COPIES = re.compile(r"Write access at (\S+ in (\S+\.py:\d+))\W+and Write access at \1\b")
+# Triton's lanes hold copies of a sum, which may be rounded differently, and all store theirs. This
+# is a whole report of that and nothing else.
+_COPIES = re.compile(
+    r"^.*Race reported between Write access at (\S+ in (\S+\.py:\d+))\W+and Write access at \1\b"
+    r".*$(?!\W+and )",
+    re.MULTILINE,
+)
 
 
 def find_sanitizer() -> str | None:
@@ -47,16 +54,18 @@ def sanitize(jobs: Sequence[Job], timeout: float) -> Verdict:
     if sanitizer is None:
         return Verdict(warnings=["compute-sanitizer is not installed, so --sanitize did nothing"])
     verdict = Verdict()
-    for tool in ("memcheck", "racecheck"):
-        finished, log = _run_under([sanitizer, "--tool", tool], jobs, _SLOWDOWN * timeout)
-        if copies := _COPIES.search(log):
+    for tool, limit in _PRINT_LIMITS.items():
+        command = [sanitizer, "--tool", tool, "--print-limit", limit]
+        finished, log = _run_under(command, jobs, _SLOWDOWN * timeout)
+        harmless = ", ".join(dict.fromkeys(copies[2] for copies in _COPIES.finditer(log)))
+        if harmless:
             verdict.warnings.append(
-                f"compute-sanitizer's {tool} stopped at lanes that store to one place at "
-                f"{copies[2]}; in Triton that is harmless, and enable_fp_fusion=False may avoid it"
+                f"compute-sanitizer's {tool} saw lanes store to one place at {harmless}; "
+                "in Triton that is harmless, and enable_fp_fusion=False may avoid it"
             )
-        elif fault := read_log(log):
+        if fault := read_log(_COPIES.sub("", log)):
             verdict.faults.append(fault)
-        elif not finished or "SUMMARY: 0 " not in log:
+        elif not finished or not (harmless or "SUMMARY: 0 " in log):
             verdict.warnings.append(f"compute-sanitizer's {tool} gave no verdict: {_opening(log)}")
     return verdict
 
@@ -90,10 +99,10 @@ def read_log(text: str) -> Fault | None:
 
 
 def _opening(text: str) -> str:
-    lines = [line.strip("= ") for line in text.splitlines()[1:5]]
-    return (
-        "; ".join(line for line in lines if line and "backtrace" not in line) or "it wrote no log"
-    )
+    """The first report, which follows the title and ends at an empty line."""
+    body = "\n".join(line.strip("= ") for line in text.splitlines()[1:]).strip()
+    lines = body.partition("\n\n")[0].splitlines()[:4]
+    return "; ".join(line for line in lines if "backtrace" not in line) or "it wrote no log"
 
 
 def _run_bare(job: Job) -> None:

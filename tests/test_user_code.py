@@ -337,23 +337,48 @@ def test_reading_the_sanitizers_log():
     assert sanitizer.read_log("=== COMPUTE-SANITIZER\n=== ERROR SUMMARY: 0 errors") is None
 
 
+COPY = "Write access at k+0x6f0 in k.py:9"
+IN_CUDA = "Write access at k+0x6f0 in k.cu:9"
+
+
+def racecheck_verdict(monkeypatch, *reports, finished=True):
+    """Each report is the accesses that race."""
+    log = "=== COMPUTE-SANITIZER\n"
+    for first, *others in reports:
+        log += f"=== Error: Race reported between {first}\n"
+        log += "".join(f"===     and {other} [3 hazards]\n" for other in others) + "=== \n"
+    runs = iter([(True, "=== ERROR SUMMARY: 0 errors"), (finished, log)])
+    monkeypatch.setattr(sanitizer, "find_sanitizer", lambda: "compute-sanitizer")
+    monkeypatch.setattr(sanitizer, "_run_under", lambda *_: next(runs))
+    return sanitizer.sanitize([], timeout=1)
+
+
 @pytest.mark.parametrize(
-    ("first", "second", "is_race"),
+    ("accesses", "is_race"),
     [
-        ("Write access at k+0x6f0 in k.py:9", "Write access at k+0x6f0 in k.py:9", False),
-        ("Write access at k+0x6f0 in k.cu:9", "Write access at k+0x6f0 in k.cu:9", True),
-        ("Write access at k+0x6f0 in k.py:9", "Write access at k+0x700 in k.py:9", True),
-        ("Write access at k+0x6f0 in k.py:9", "Read access at k+0x700 in k.py:9", True),
+        ((COPY, COPY), False),
+        ((IN_CUDA, IN_CUDA), True),
+        ((COPY, "Write access at k+0x700 in k.py:9"), True),
+        ((COPY, "Read access at k+0x700 in k.py:9"), True),
+        ((COPY, COPY, "Read access at k+0x700 in k.py:9"), True),
     ],
 )
-def test_tritons_copies_of_one_value_are_no_race(first, second, is_race, monkeypatch):
-    race = f"=== TITLE\n=== Error: Race reported between {first}\n===   and {second} [3 hazards]"
-    logs = iter(["=== ERROR SUMMARY: 0 errors", race])
-    monkeypatch.setattr(sanitizer, "find_sanitizer", lambda: "compute-sanitizer")
-    monkeypatch.setattr(sanitizer, "_run_under", lambda *_: (True, next(logs)))
-    verdict = sanitizer.sanitize([], timeout=1)
+def test_tritons_copies_of_one_value_are_no_race(accesses, is_race, monkeypatch):
+    verdict = racecheck_verdict(monkeypatch, accesses)
     assert [fault.kind for fault in verdict.faults] == ["race"] * is_race
     assert ["k.py:9" in warning for warning in verdict.warnings] == [True] * (not is_race)
+
+
+def test_tritons_copies_hide_no_later_race(monkeypatch):
+    verdict = racecheck_verdict(monkeypatch, *[(COPY, COPY)] * 3, (IN_CUDA, IN_CUDA), (COPY, "x"))
+    ((fault,), (warning,)) = verdict.faults, verdict.warnings
+    assert (fault.kind, warning.count("k.py:9")) == ("race", 1)
+    assert fault.message.endswith(f"between {IN_CUDA}; and {IN_CUDA} [3 hazards]")
+
+
+def test_tritons_copies_do_not_hide_that_racecheck_was_cut_short(monkeypatch):
+    verdict = racecheck_verdict(monkeypatch, (COPY, COPY), finished=False)
+    assert "gave no verdict" in verdict.warnings[-1]
 
 
 INDEX = "long long i = (long long)blockIdx.x * 256 + threadIdx.x;"
