@@ -79,6 +79,12 @@ def test_rows_cut_in_eighths_of_a_block(op, target):
     assert_all_pass(check(request_for(op, ["triton"], target, shapes, ["float16"])))
 
 
+def test_cumsum_of_the_narrowest_rows(target):
+    """Strips joined in one, and rows that a single lane takes."""
+    shapes = [(301, width) for width in (5, 6, 7, 29, 63)]
+    assert_all_pass(check(request_for("cumsum", ["triton"], target, shapes, ["bfloat16"])))
+
+
 def test_attentions_lanes_agree_on_what_they_store_to_one_place(sim, monkeypatch):
     """compute-sanitizer calls anything else a race, though it is only in the last bit."""
     on_store, disagreements = Hazards.on_store, set()

@@ -55,9 +55,9 @@ def cumsum_finish(out_ptr, run, xs, earlier, extras):
 
 
 _STEPS = Steps(cumsum_hold, merge_totals, cumsum_finish, looks_back=True)
-# Each strip needs a scan of its own, so strips save no shuffles: they only spare the edges.
-# So a row with edges has one strip.
-_STRIPS = Strips(max_odd_width=96, max_even_bytes=768, max_aligned_bytes=0)
+# Each strip needs a scan of its own, so strips save no shuffles: they only spare edges and
+# padding. A row with edges has one strip.
+_STRIPS = Strips(max_odd_width=96, max_even_bytes=768, max_aligned_bytes=0, odd_warps=4, joins=True)
 _STRATEGIES = holding.Holding(cumsum_tile, _STEPS, strips=_STRIPS)
 
 tuned = _STRATEGIES.launch

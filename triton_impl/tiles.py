@@ -32,6 +32,7 @@ class Strips(NamedTuple):
     least_lanes: int = 4  # with fewer, a store fills only part of each sector
     loads: int = 4  # that a thread makes at least, unless fewer bring it 48 bytes
     odd_warps: int = 8
+    joins: bool = False  # strips of single halves, if one strip would have no more padding
     most_eighths: int = 0  # a wider row that fills no more of its block is cut in eighths of it
 
     def switch_widths(self, itemsize: int) -> tuple[int, ...]:
@@ -55,6 +56,8 @@ class Strips(NamedTuple):
         least = 1 if width * itemsize in _ONE_LANE_BYTES else least
         lanes = next_power_of_2(max(ceil_div(vectors, self.most), min(vectors, least)))
         strips, warps = ceil_div(vectors, lanes), warps or (4 if vector > 1 else self.odd_warps)
+        if self.joins and vector * itemsize == 2 and strips.bit_count() == 1:
+            lanes, strips = lanes * strips, 1
         loads = min(self.loads, 48 // (vector * itemsize))
         fitting = max(32 * warps // lanes, 1) * next_power_of_2(ceil_div(loads, strips))
         return Tile(rows or fitting, lanes * vector, strips, vector, False), warps
