@@ -44,7 +44,7 @@ def test_the_commands_run_in_order(page, cli, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(EXAMPLES)
     (tmp_path / "docs" / "results").mkdir(parents=True)
     for name in ("old.json", "new.json"):
-        shutil.copy(CHECKOUT / "docs" / "results" / "h200.json", name)
+        shutil.copy(CHECKOUT / "docs" / "results" / "suite.json", name)
     fenced = r"(?:In `(\S+)`:\n\n)?```(\w+)\n(.*?)```"
     for starter, language, text in re.findall(fenced, page.read_text(), re.DOTALL):
         if starter:

@@ -75,12 +75,12 @@ def host(report: BenchReport) -> str:
 
 def refreshed(page: Path) -> str:
     """The page, with each part between <!-- NAME --> and <!-- end --> made anew."""
-    suite, where = load("h200.json")
+    suite, where = load("suite.json")
     parts = {
         "machine": machine(suite, where),
         "means": means(suite),
         "cases": cases(suite),
-        "host": host(load("h200-host.json")[0]),
+        "host": host(load("host.json")[0]),
     }
     return re.sub(
         r"<!-- (\w+) -->\n.*?<!-- end -->",
@@ -93,9 +93,9 @@ def refreshed(page: Path) -> str:
 def main() -> None:
     for page in PAGES:
         page.write_text(refreshed(page), "utf-8")
-    suite, where = load("h200.json")
+    suite, where = load("suite.json")
     on_rows = replace(suite, results=[r for r in suite.results if OPERATIONS[r.op].form.item])
-    picture = HERE / "h200.png"
+    picture = HERE / "suite.png"
     picture.write_bytes(plot.draw(on_rows, f"The standard suite on an {where['gpu']}", picture))
 
 
