@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 
 import pytest
 import torch
@@ -256,3 +257,9 @@ def test_doctor_gives_exact_fixes(tmp_path):
     assert "nvcc was not found" in findings["extension"]["detail"]
     assert "toolkit" in findings["extension"]["fix"]
     assert "ABREAST_CACHE_DIR" in findings["cache"]["fix"]
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_librarys_warning_begins_on_the_line_that_announces_it(cli, monkeypatch):
+    monkeypatch.setattr(group, "main", lambda *_, **__: warnings.warn("\nSlow.\n", stacklevel=1))
+    assert cli("list")[2] == "warning: Slow.\n"

@@ -35,6 +35,10 @@ def cli() -> None:
     """
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    click.echo(f"warning: {str(message).strip()}", err=True)  # torch's may begin with a blank line
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Ends every error with one line on stderr and its exit code."""
     arguments = sys.argv[1:] if arguments is None else arguments
@@ -51,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if sys.platform != "linux":
             raise Unavailable("only Linux is supported", "on Windows, run abreast under WSL")
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: click.echo(f"warning: {text}", err=True)
+            warnings.showwarning = _show_warning
             code = cli.main(arguments or ["--help"], "abreast", standalone_mode=False)
     except click.ClickException as error:
         fail(error.format_message(), ExitCode.BAD_INPUT)
