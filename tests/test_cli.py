@@ -261,5 +261,9 @@ def test_doctor_gives_exact_fixes(tmp_path):
 
 @pytest.mark.filterwarnings("always")
 def test_a_librarys_warning_begins_on_the_line_that_announces_it(cli, monkeypatch):
-    monkeypatch.setattr(group, "main", lambda *_, **__: warnings.warn("\nSlow.\n", stacklevel=1))
-    assert cli("list")[2] == "warning: Slow.\n"
+    def warn_and_succeed(*_, **__):
+        warnings.warn("\nSlow.\n", stacklevel=1)
+        return 0
+
+    monkeypatch.setattr(group, "main", warn_and_succeed)
+    assert cli("list") == (0, "", "warning: Slow.\n")
