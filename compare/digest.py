@@ -80,5 +80,5 @@ def layouts(ttgir: str) -> list[str]:
         elif kind != "shared_memory":
             found.append(f"#{name}: a {kind.replace('_', ' ')} layout")
     if changes := ttgir.count("ttg.convert_layout"):
-        found.append(f"values change layout {changes}x, by shuffles or through shared memory")
+        found.append(f"values change layout {changes}x; no traffic unless they change thread")
     return found

@@ -7,6 +7,7 @@ import pytest
 from helpers import CHECKOUT
 
 from abreast.bindings.architectures import ARCHITECTURES
+from abreast.compare.digest import layouts
 
 ROW_SUMS = """
 import torch, triton, triton.language as tl
@@ -99,6 +100,11 @@ def test_a_kernel_that_cannot_be_simulated_still_shows(mine, cli):
     (kernel,) = kernels_of(cli, "row_sum", "-i", f"{mine}:dot", "--shape", "32x32")
     assert "MMA" in kernel["stages"]["sass"]
     assert any("mma" in layout for layout in kernel["layouts"])
+
+
+def test_a_change_of_layout_is_not_taken_for_traffic():
+    ttgir = "%1 = ttg.convert_layout %0 : tensor<4xi32, #a> -> tensor<4xi32, #b>\n" * 2
+    assert layouts(ttgir) == ["values change layout 2x; no traffic unless they change thread"]
 
 
 @pytest.mark.parametrize(
