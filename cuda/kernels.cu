@@ -25,6 +25,7 @@
 #include "matmul/repack.cuh"
 #include "matmul/split_k.cuh"
 #include "matmul/tiled.cuh"
+#include "matmul/unaligned.cuh"
 #include "matmul/wgmma.cuh"
 #include "norm_backward/rows.cuh"
 #include "rmsnorm.cuh"
@@ -349,14 +350,15 @@ __global__ void __launch_bounds__(128, sizeof(T) == 2 ? 8 : 5)
     });
 }
 
-// From sm_90 on, a single row of up to 131072 elements is held by one cluster.
+// From sm_90 on, each of a few rows of up to 131072 elements is held by one cluster.
 template <typename T>
 __global__ void __launch_bounds__(1024)
-    softmax_cluster(const T* x, T* out, int width, int chunk_width) {
-    const int column = blockIdx.x * chunk_width;
-    const ExpFragment<T, kClusterPacks> fragment(x + column, out + column,
-                                                 min(chunk_width, width - column));
-    fragment.store(merge_across_cluster(fragment.state));
+    softmax_cluster(const T* x, T* out, int width, int64 stride, int chunk_width) {
+    x += blockIdx.y * stride;
+    out += blockIdx.y * int64(width);
+    hold_in_cluster(width, chunk_width, [=](int column, int length) {
+        return ExpFragment<T, kClusterPacks>(x + column, out + column, length);
+    });
 }
 
 constexpr int kTwiceThreads = 256;
@@ -550,15 +552,16 @@ __global__ void __launch_bounds__(256, 4)
     });
 }
 
-// One cluster holds a single wide row that has no residual.
+// A cluster holds each of a few wide rows that have no residual.
 template <typename T>
 __global__ void __launch_bounds__(1024)
-    rmsnorm_cluster(const T* x, T* out, int width, int chunk_width, const T* weight, float eps,
-                    const T*, int64) {
-    const int column = blockIdx.x * chunk_width;
-    const NormFragment<T, kClusterPacks, false, true> fragment(
-        {x, nullptr, weight, out, width, eps}, column, min(chunk_width, width - column));
-    fragment.store(merge_across_cluster(fragment.state));
+    rmsnorm_cluster(const T* x, T* out, int width, int64 stride, int chunk_width, const T* weight,
+                    float eps, const T*, int64) {
+    const int64 r = blockIdx.y;
+    const NormRow<T> row{x + r * stride, nullptr, weight, out + r * width, width, eps};
+    hold_in_cluster(width, chunk_width, [=](int column, int length) {
+        return NormFragment<T, kClusterPacks, false, true>(row, column, length);
+    });
 }
 
 // Rows too wide for partners take two launches, and are read twice.
@@ -899,6 +902,14 @@ __global__ void __launch_bounds__(matvec::kThreads, 3)
                   int transposes, float* partials, int64 split_depth) {
     matvec::multiply<T, kKMajor, kVectors>({a, b, out, sizes, a_strides, b_strides}, transposes,
                                            partials, split_depth);
+}
+
+// Serves a thin product whose large operand TMA cannot read.
+template <typename T>
+__global__ void __launch_bounds__(unaligned::kThreads, 4)
+    matmul_unaligned(const T* a, const T* b, T* out, Sizes sizes, Strides a_strides,
+                     Strides b_strides, float* partials, int64 split_depth) {
+    unaligned::multiply<T>({a, b, out, sizes, a_strides, b_strides}, partials, split_depth);
 }
 
 // Follows a tuned kernel that has split k.

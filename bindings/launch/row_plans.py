@@ -34,6 +34,7 @@ _BLOCK_MIN_BYTES = 3 * 1024
 _TEAM_MAX_THREADS = 512
 _REDUCTION_TEAM_MAX_BYTES = 64 * 1024
 _TRANSFORM_TEAM_MAX_WIDTH = 16384  # 512 threads of 32 elements
+CLUSTER_MAX_ROWS = 1
 _CLUSTER_PACKS = 4  # as in cuda/rows/cluster_row.cuh
 _CLUSTER_MAX_WIDTH = 131072  # 8 blocks of 1024 threads of 16 floats
 _TWICE_THREADS = 256
@@ -125,14 +126,14 @@ def _chunks(
 
 def _suits_a_cluster(problem: RowShape) -> bool:
     has_clusters = problem.arch.max_cluster_blocks > 0
-    return has_clusters and problem.rows == 1 and problem.width <= _CLUSTER_MAX_WIDTH
+    return has_clusters and problem.rows <= CLUSTER_MAX_ROWS and problem.width <= _CLUSTER_MAX_WIDTH
 
 
 def _cluster(kernel: str, problem: RowShape) -> KernelLaunch:
     cut = Chunking.of(problem.width, ceil_div(problem.width, PORTABLE_CLUSTER_BLOCKS))
     threads = WARP * ceil_div(cut.width, WARP * _CLUSTER_PACKS * problem.pack_size)
-    config = LaunchConfig(cut.per_row, threads, cluster=PORTABLE_CLUSTER_BLOCKS)
-    return KernelLaunch(kernel, config, ("x", "out", problem.width, cut.width))
+    config = LaunchConfig((cut.per_row, problem.rows), threads, cluster=PORTABLE_CLUSTER_BLOCKS)
+    return KernelLaunch(kernel, config, ("x", "out", problem.width, problem.stride, cut.width))
 
 
 def _partials(step: KernelLaunch, zeroed: bool = False) -> tuple[Scratch]:

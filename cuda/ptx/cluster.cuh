@@ -29,9 +29,15 @@ __device__ inline void sync_cluster() {
     asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
 }
 
+// The two halves of meet_cluster(), between which a thread can do other work.
+__device__ inline void arrive_at_cluster() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+__device__ inline void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
 // Waits for every thread of the cluster. Unlike __syncthreads(), it publishes no writes, which
 // would cost a flush: a fence before it must publish those that matter.
 __device__ inline void meet_cluster() {
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-    asm volatile("barrier.cluster.wait;" ::: "memory");
+    arrive_at_cluster();
+    await_cluster();
 }

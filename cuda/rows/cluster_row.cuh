@@ -1,4 +1,4 @@
-// A single wide row is over in a few microseconds, so what counts is how often it waits. Partners
+// A few wide rows are over in microseconds, so what counts is how often they wait. Partners
 // need a launch that zeroes their slots, and meet through the L2 cache. The blocks of a cluster are
 // sure to run together, and meet in each other's shared memory.
 #pragma once
@@ -9,17 +9,20 @@
 constexpr int kClusterBlocks = 8;  // the most that every card with clusters allows
 constexpr int kClusterPacks = 4;   // for each thread
 
-// Gives every thread of the cluster the state of the whole row.
-template <typename State>
-__device__ State merge_across_cluster(State state) {
+// A cluster holds one row. `load` is as in wide_rows.cuh.
+template <typename Load>
+__device__ void hold_in_cluster(int width, int chunk_width, Load load) {
 #if __CUDA_ARCH__ >= 900
+    using State = typename decltype(load(0, 0))::State;
     __shared__ State states[kClusterBlocks];
-    state = merge_across_team(state);
-    meet_cluster();  // a block has no shared memory until it has started
+    arrive_at_cluster();
+    const int column = blockIdx.x * chunk_width;
+    const auto fragment = load(column, min(chunk_width, width - column));
+    const State own = merge_across_team(fragment.state);
+    await_cluster();  // a block has no shared memory until it has started
     // Each block sends its state to all, so none is read from afar and each may end when it likes.
-    if (threadIdx.x < kClusterBlocks) *in_block(threadIdx.x, states + cluster_rank()) = state;
+    if (threadIdx.x < kClusterBlocks) *in_block(threadIdx.x, states + cluster_rank()) = own;
     sync_cluster();
-    state = states[threadIdx.x % kClusterBlocks].merged_across(kClusterBlocks);
+    fragment.store(states[threadIdx.x % kClusterBlocks].merged_across(kClusterBlocks));
 #endif
-    return state;
 }
