@@ -196,6 +196,7 @@ __global__ void row_sum_staged(const T* x, float* out, int64 rows, int width, in
 // This serves rows of up to 64 KiB.
 template <typename T, int kPacks>
 __global__ void row_sum_team(const T* x, float* out, int64 rows, int width, int64 stride) {
+    overlap_launches();
     const int64 row = team_index();
     // A team past the last row cannot return, since a real team in its warp needs it to shuffle.
     const SumState total = reduce_span<SumState, kPacks>(x + row * stride, row < rows ? width : 0);
@@ -207,6 +208,7 @@ __global__ void row_sum_team(const T* x, float* out, int64 rows, int width, int6
 template <typename T, int kPacks>
 __global__ void row_sum_chunks(const T* x, SumState* partials, int64 width, int64 stride,
                                int chunk_width, int chunks) {
+    await_previous_kernel();
     let_next_kernel_start();
     const Chunk chunk(width, chunk_width, chunks);
     const SumState total =
@@ -218,7 +220,7 @@ __global__ void row_sum_chunks(const T* x, SumState* partials, int64 width, int6
 __global__ void row_sum_partials(const SumState* partials, float* out, int64 rows, int chunks) {
     const int64 row = team_index();
     if (row >= rows) return;  // these teams are whole warps, so no shuffle loses a lane
-    await_previous_kernel();
+    overlap_launches();
     const SumState total = merge_partials(partials + row * chunks, chunks);
     if (threadIdx.x == 0) out[row] = total.sum;
 }
@@ -289,6 +291,7 @@ __global__ void softmax_online(const T* x, T* out, int64 rows, int64 width, int6
 // is all latency, and this is the shortest chain of steps: no packs, no edges and no barrier.
 template <typename T>
 __global__ void softmax_warp(const T* x, T* out, int width) {
+    overlap_launches();
     constexpr int kEach = (kStagedMaxBytes / sizeof(T) + kWarpSize - 1) / kWarpSize;
     const int start = blockIdx.x * width;
     float values[kEach];
@@ -329,6 +332,7 @@ __global__ void softmax_staged(const T* x, T* out, int64 rows, int width, int ro
 template <typename T, int kPacks>
 __global__ void __launch_bounds__(512)
     softmax_team(const T* x, T* out, int64 rows, int width, int64 stride) {
+    overlap_launches();
     const int64 row = team_index();
     const ExpFragment<T, kPacks> fragment(x + row * stride, out + row * width,
                                           row < rows ? width : 0);
@@ -342,6 +346,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(128, sizeof(T) == 2 ? 8 : 5)
     softmax_partners(const T* x, Slot* slots, T* out, int64 width, int64 stride, int chunk_width,
                      int chunks) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     x += chunk.row * stride;
     out += chunk.row * width;
@@ -354,6 +359,7 @@ __global__ void __launch_bounds__(128, sizeof(T) == 2 ? 8 : 5)
 template <typename T>
 __global__ void __launch_bounds__(1024)
     softmax_cluster(const T* x, T* out, int width, int64 stride, int chunk_width) {
+    overlap_launches();
     x += blockIdx.y * stride;
     out += blockIdx.y * int64(width);
     hold_in_cluster(width, chunk_width, [=](int column, int length) {
@@ -404,6 +410,7 @@ __global__ void logsumexp_staged(const T* x, float* out, int64 rows, int width,
 // thread waits for another until the end. This serves rows of up to 64 KiB.
 template <typename T, int kPacks>
 __global__ void logsumexp_team(const T* x, float* out, int64 rows, int width, int64 stride) {
+    overlap_launches();
     const int64 row = team_index();
     const auto whole = reduce_span<SoftmaxState, kPacks>(x + row * stride, row < rows ? width : 0);
     if (row < rows && threadIdx.x == 0) out[row] = whole.logarithm();
@@ -413,6 +420,7 @@ __global__ void logsumexp_team(const T* x, float* out, int64 rows, int width, in
 template <typename T, int kPacks>
 __global__ void logsumexp_chunks(const T* x, SoftmaxState* partials, int64 width, int64 stride,
                                  int chunk_width, int chunks) {
+    await_previous_kernel();
     let_next_kernel_start();
     const Chunk chunk(width, chunk_width, chunks);
     const auto part =
@@ -425,7 +433,7 @@ __global__ void logsumexp_partials(const SoftmaxState* partials, float* out, int
                                    int chunks) {
     const int64 row = team_index();
     if (row >= rows) return;
-    await_previous_kernel();
+    overlap_launches();
     const SoftmaxState whole = merge_partials(partials + row * chunks, chunks);
     if (threadIdx.x == 0) out[row] = whole.logarithm();
 }
@@ -456,6 +464,7 @@ __global__ void cumsum_staged(const T* x, T* out, int64 rows, int width, int row
 template <typename T, int kPacks>
 __global__ void __launch_bounds__(512)
     cumsum_team(const T* x, T* out, int64 rows, int width, int64 stride) {
+    overlap_launches();
     const int64 row = team_index();
     const ScanFragment<T, kPacks> fragment(x + row * stride, out + row * width,
                                            row < rows ? width : 0);
@@ -470,6 +479,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(5 * 128, 1)  // room for five blocks; six spill in 16 bits
     cumsum_partners(const T* x, Slot* slots, T* out, int64 width, int64 stride, int chunk_width,
                     int chunks) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     x += chunk.row * stride;
     out += chunk.row * width;
@@ -530,6 +540,7 @@ template <typename T, int kPacks, bool kResidual>
 __global__ void __launch_bounds__(512)
     rmsnorm_team(const T* x, T* out, int64 rows, int width, int64 stride, const T* weight,
                  float eps, const T* residual, int64 residual_stride) {
+    overlap_launches();
     const int64 r = team_index();
     const NormRow<T> row{
         x + r * stride, residual + r * residual_stride, weight, out + r * width, width, eps};
@@ -543,6 +554,7 @@ __global__ void __launch_bounds__(256, 4)
     rmsnorm_partners(const T* x, Slot* slots, T* out, int64 width, int64 stride, int chunk_width,
                      int chunks, const T* weight, float eps, const T* residual,
                      int64 residual_stride) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     const int64 r = chunk.row;
     const NormRow<T> row{
@@ -557,6 +569,7 @@ template <typename T>
 __global__ void __launch_bounds__(1024)
     rmsnorm_cluster(const T* x, T* out, int width, int64 stride, int chunk_width, const T* weight,
                     float eps, const T*, int64) {
+    overlap_launches();
     const int64 r = blockIdx.y;
     const NormRow<T> row{x + r * stride, nullptr, weight, out + r * width, width, eps};
     hold_in_cluster(width, chunk_width, [=](int column, int length) {
@@ -602,13 +615,14 @@ __global__ void layernorm_staged(const T* x, T* out, int64 rows, int width, int 
     staged.store(out);
 }
 
-template <typename T, int kPacks>
+template <typename T, int kPacks, bool kAligned>
 __global__ void __launch_bounds__(512, 2)
     layernorm_team(const T* x, T* out, int64 rows, int width, int64 stride, const T* weight,
                    const T* bias, float eps, float inverse_width) {
+    overlap_launches();
     const int64 r = team_index();
     const LayerNormRow<T> row{x + r * stride, weight, bias, out + r * width, inverse_width, eps};
-    const LayerNormFragment<T, kPacks, true> fragment(row, 0, r < rows ? width : 0);
+    const LayerNormFragment<T, kPacks, true, kAligned> fragment(row, 0, r < rows ? width : 0);
     fragment.store(merge_across_team(fragment.state));
 }
 
@@ -616,6 +630,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(256, 4)
     layernorm_partners(const T* x, Slot* slots, T* out, int64 width, int64 stride, int chunk_width,
                        int chunks, const T* weight, const T* bias, float eps, float inverse_width) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     const int64 r = chunk.row;
     const LayerNormRow<T> row{x + r * stride, weight, bias, out + r * width, inverse_width, eps};
@@ -664,6 +679,7 @@ __global__ void cross_entropy_staged(const T* logits, float* out, int64 rows, in
 template <typename T, int kPacks>
 __global__ void cross_entropy_team(const T* logits, float* out, int64 rows, int width, int64 stride,
                                    const int64* targets, int64 ignore_index) {
+    overlap_launches();
     const int64 row = team_index();
     const Target target(row < rows ? targets[row] : ignore_index, width, ignore_index);
     logits += row * stride;
@@ -676,6 +692,7 @@ template <typename T, int kPacks>
 __global__ void cross_entropy_chunks(const T* logits, SoftmaxState* partials, int64 width,
                                      int64 stride, int chunk_width, int chunks,
                                      const int64* targets, int64 ignore_index) {
+    await_previous_kernel();
     let_next_kernel_start();
     const Chunk chunk(width, chunk_width, chunks);
     const int length = Target(targets[chunk.row], width, ignore_index).is_class ? chunk.length : 0;
@@ -692,7 +709,7 @@ __global__ void cross_entropy_partials(const SoftmaxState* partials, float* out,
     if (row >= rows) return;
     const Target target(targets[row], width, ignore_index);
     const T logit = target.logit_in(logits + row * stride);  // while the first launch finishes
-    await_previous_kernel();
+    overlap_launches();
     const SoftmaxState whole = merge_partials(partials + row * chunks, chunks);
     if (threadIdx.x == 0) out[row] = target.loss(whole, logit);
 }
@@ -721,6 +738,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(512, 2)
     cross_entropy_backward_team(const T* logits, T* d_logits, int64 rows, int width, int64 stride,
                                 const int64* targets, int64 ignore_index, const float* d_out) {
+    overlap_launches();
     const int64 r = min(team_index(), rows - 1);  // a team past the last row gets a length of 0
     const LossGradientFragment<T, kPacks> fragment(logits + r * stride, d_logits + r * width, 0,
                                                    r == team_index() ? width : 0,
@@ -733,6 +751,7 @@ __global__ void __launch_bounds__(128, sizeof(T) == 2 ? 8 : 5)
     cross_entropy_backward_partners(const T* logits, Slot* slots, T* d_logits, int64 width,
                                     int64 stride, int chunk_width, int chunks, const int64* targets,
                                     int64 ignore_index, const float* d_out) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     const int64 r = chunk.row;
     hold_with_partners(chunk, slots, [=](int column, int length) {
@@ -1031,6 +1050,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(512, kPacks <= 4 ? 2 : 1)
     softmax_backward_team(const T* out, T* d_x, int64 rows, int width, int64 stride, const T* d_out,
                           int64 d_stride) {
+    overlap_launches();
     const int64 r = team_index();
     const DotFragment<T, kPacks> fragment(out + r * stride, d_out + r * d_stride, d_x + r * width,
                                           r < rows ? width : 0);
@@ -1042,6 +1062,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(256, 4)
     softmax_backward_partners(const T* out, Slot* slots, T* d_x, int64 width, int64 stride,
                               int chunk_width, int chunks, const T* d_out, int64 d_stride) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     const int64 r = chunk.row;
     const LoadForDot<T, kPacks> load{out + r * stride, d_out + r * d_stride, d_x + r * width};
@@ -1079,6 +1100,7 @@ __global__ void cumsum_backward_staged(const T* d_out, T* d_x, int64 rows, int w
 template <typename T, int kPacks>
 __global__ void __launch_bounds__(512)
     cumsum_backward_team(const T* d_out, T* d_x, int64 rows, int width, int64 stride) {
+    overlap_launches();
     const int64 r = team_index();
     const LoadFromTheEnd<T, kPacks> load{d_out + r * stride, d_x + r * width, width};
     load(0, r < rows ? width : 0).store(SumState{});
@@ -1089,6 +1111,7 @@ template <typename T, int kPacks>
 __global__ void __launch_bounds__(5 * 128, 1)
     cumsum_backward_partners(const T* d_out, Slot* slots, T* d_x, int64 width, int64 stride,
                              int chunk_width, int chunks) {
+    overlap_launches();
     const Chunk chunk(width, chunk_width, chunks);
     const int64 r = chunk.row;
     const LoadFromTheEnd<T, kPacks> load{d_out + r * stride, d_x + r * width, width};
@@ -1107,12 +1130,12 @@ __global__ void cumsum_backward_twice(const T* d_out, SumState* partials, T* d_x
 
 // One read of x and d_out gives all the gradients of rmsnorm or layernorm. A block on each
 // multiprocessor takes row after row, and sums its share of the weights' gradients on the way.
-template <typename T, int kPacks, int kStages, bool kCentred, bool kResidual>
+template <typename T, int kPacks, int kStages, bool kCentred, bool kResidual, bool kRegular>
 __global__ void __launch_bounds__(norm_backward::kMaxThreads, 1)
     norm_backward_rows(const T* x, const T* weight, const T* d_out, const T* residual, T* d_x,
                        float* weight_sums, float* bias_sums, float* posted, const float* totals,
                        const float* moments, norm_backward::Shape shape, float eps) {
-    norm_backward::differentiate<T, kPacks, kStages, kCentred, kResidual>(
+    norm_backward::differentiate<T, kPacks, kStages, kCentred, kResidual, kRegular>(
         x, weight, d_out, residual, d_x, weight_sums, bias_sums, {posted, {totals, moments}}, shape,
         eps);
 }

@@ -70,7 +70,7 @@ struct LayerNormRow {
 
 // One thread's part of a row. If its team holds the whole row (kIsWhole), the pivot is the row's
 // mean as a first reduction gives it.
-template <typename T, int kPacks, bool kIsWhole>
+template <typename T, int kPacks, bool kIsWhole, bool kAligned = false>
 struct LayerNormFragment {
     using State = Deviations;
     static constexpr bool kNeedsPrefix = false;
@@ -80,7 +80,7 @@ struct LayerNormFragment {
 
     LayerNormRow<T> row;
     int64 column;
-    Span<T, kPacks> span;
+    Span<T, kPacks, Arrangement::kStriped, kAligned> span;
     ThreadPacks<T, kPacks> x, early_weights, early_biases;
     T edge;
     float pivot;
@@ -116,10 +116,12 @@ struct LayerNormFragment {
             row.out[i] = round_to<T>(standardized(to_float(edge)) * weight + bias);
         }
         span.for_each_pack(0, [&](int p, int at) {
-            const Pack<T> weights =
-                kEarlyWeights ? early_weights.packs[p] : load_pack(row.weight + column + at);
-            const Pack<T> biases =
-                kEarlyBiases ? early_biases.packs[p] : load_pack(row.bias + column + at);
+            const auto load = [=](const T* vector) {
+                return kAligned ? load_aligned(vector + column + at)
+                                : load_pack(vector + column + at);
+            };
+            const Pack<T> weights = kEarlyWeights ? early_weights.packs[p] : load(row.weight);
+            const Pack<T> biases = kEarlyBiases ? early_biases.packs[p] : load(row.bias);
             store_aligned(row.out + column + at, Pack<T>::from([&](int i) {
                               return standardized(x.packs[p][i]) * weights[i] + biases[i];
                           }));

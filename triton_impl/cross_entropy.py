@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from . import logsumexp
-from .common.dependent_launch import await_previous_kernel, let_next_kernel_start
+from .common.dependent_launch import await_previous_kernel, let_next_kernel_start, overlap_launches
 from .rows.online_softmax import LOWEST, MASKED, clamped_max, exp_and_sum
 from .rows.reduction import SIZES
 from .rows.spans import chunk_extent, cut_span, load_span, own_chunk
@@ -83,14 +83,15 @@ def cross_entropy_tile(
     ignore_index,
 ):
     """A program reads a tile of whole rows in one step. This serves rows of up to 32 KiB."""
+    if not TILE.merges:
+        overlap_launches()
     row = tl.program_id(0).to(tl.int64) * TILE.rows + tl.arange(0, TILE.rows)[:, None]
     target = tl.load(target_ptr + row, mask=row < rows, other=-1)
     counts = is_class(target, classes, ignore_index)
     logit = tl.load(logits_ptr + row * logits_stride + target, mask=counts, other=0).to(tl.float32)
     if TILE.merges:
         logit -= tl.maximum(logit, LOWEST)
-    if TILE.overlaps:
-        await_previous_kernel()
+        overlap_launches()  # only now, since the first launch saw the logits ready
     loss = logsumexp_less(x_ptr, cut_span(row, stride, 0, tl.where(counts, width, 0), TILE), logit)
     loss = tl.where(counts, loss, tl.where(target == ignore_index, 0.0, float("nan")))
     tl.store(out_ptr + row, loss, mask=row < rows)
@@ -112,7 +113,8 @@ def cross_entropy_chunks(
     ignore_index,
 ):
     """Wider rows get a program for each chunk, so that even a few of them fill the GPU."""
-    if TILE.overlaps:
+    await_previous_kernel()
+    if TILE.signals:
         let_next_kernel_start()
     row, chunk = own_chunk(chunks)
     column, length = chunk_extent(chunk, width, chunk_width)

@@ -9,6 +9,7 @@ from .config import LaunchConfig
 from .plan import WARP, KernelLaunch, Plan, PlanArgument, Scratch
 from .problem import C_TYPES, ProblemShape, for_each_dtype, instantiate
 from .row_maps import team_size
+from .row_shape import RowShape
 
 # As in cuda/norm_backward/sums.cuh.
 MAX_THREADS = 512
@@ -66,18 +67,19 @@ def _adding(dtype: DType, count: int, width: int, *pairs: tuple[str, str]) -> Ke
 class NormBackward:
     is_centred: bool  # then it has a bias, and otherwise it may have a residual
 
-    def _kernel(self, dtype: DType, ring: _Ring, has_residual: bool) -> str:
-        switches = (str(each).lower() for each in (self.is_centred, has_residual))
+    def _kernel(self, dtype: DType, ring: _Ring, has_residual: bool, is_regular: bool) -> str:
+        switches = (str(each).lower() for each in (self.is_centred, has_residual, is_regular))
         return instantiate("norm_backward_rows", dtype, *ring, *switches)
 
     @property
     def kernels(self) -> list[str]:
         return [
             *(
-                self._kernel(dtype, ring, has_residual)
+                self._kernel(dtype, ring, has_residual, is_regular)
                 for dtype in C_TYPES
                 for has_residual in (False, True)[: 1 if self.is_centred else 2]
                 for ring in _rings(dtype.itemsize, has_residual)
+                for is_regular in (False, True)
             ),
             *for_each_dtype("norm_backward_partials"),
         ]
@@ -93,9 +95,10 @@ class NormBackward:
         teams = min(threads // size, ceil_div(rows, most_groups * to_a_warp) * to_a_warp)
         groups = count_walkers(rows, width, problem.dtype.itemsize, teams, most_groups)
 
-        kernel = self._kernel(problem.dtype, ring, has_residual)
+        is_regular = cut.per_row == 1 and RowShape.of(problem).is_aligned
+        kernel = self._kernel(problem.dtype, ring, has_residual, is_regular)
         shared_bytes = size * teams * ring.bytes_per_thread(2 + has_residual)
-        config = LaunchConfig(groups * cut.per_row, (size, teams), shared_bytes)
+        config = LaunchConfig(groups * cut.per_row, (size, teams), shared_bytes, programmatic=True)
         strides = (problem.strides.get(name, (0,))[0] for name in ("x", "d_out", "residual"))
         shape = rows, width, cut.width, cut.per_row, *strides
         inputs = "x", "weight", "d_out", "residual" if has_residual else None

@@ -34,7 +34,7 @@ _BLOCK_MIN_BYTES = 3 * 1024
 _TEAM_MAX_THREADS = 512
 _REDUCTION_TEAM_MAX_BYTES = 64 * 1024
 _TRANSFORM_TEAM_MAX_WIDTH = 16384  # 512 threads of 32 elements
-CLUSTER_MAX_ROWS = 1
+CLUSTER_MAX_SHARE = 24576  # elements to a multiprocessor; with more, partners are faster
 _CLUSTER_PACKS = 4  # as in cuda/rows/cluster_row.cuh
 _CLUSTER_MAX_WIDTH = 131072  # 8 blocks of 1024 threads of 16 floats
 _TWICE_THREADS = 256
@@ -102,7 +102,8 @@ class Team(NamedTuple):
 
     def step(self, kernel: str, problem: RowShape) -> KernelLaunch:
         arguments = ("x", "out", problem.rows, problem.width, problem.stride)
-        return KernelLaunch(kernel, team_config(problem.rows, self.size), arguments)
+        config = team_config(problem.rows, self.size, programmatic=True)
+        return KernelLaunch(kernel, config, arguments)
 
 
 class Block(NamedTuple):
@@ -116,23 +117,25 @@ class Block(NamedTuple):
 
 
 def _chunks(
-    kernel: str, problem: RowShape, cut: Chunking, threads: int, *operands: str
+    kernel: str, problem: RowShape, cut: Chunking, threads: int, *operands: str, early: bool = True
 ) -> KernelLaunch:
     """Launches a block for each chunk of each row."""
     sizes = (problem.width, problem.stride, cut.width, cut.per_row)
-    config = LaunchConfig(problem.rows * cut.per_row, threads)
+    config = LaunchConfig(problem.rows * cut.per_row, threads, programmatic=early)
     return KernelLaunch(kernel, config, (*operands, *sizes))
 
 
 def _suits_a_cluster(problem: RowShape) -> bool:
     has_clusters = problem.arch.max_cluster_blocks > 0
-    return has_clusters and problem.rows <= CLUSTER_MAX_ROWS and problem.width <= _CLUSTER_MAX_WIDTH
+    is_small = problem.rows * problem.width <= CLUSTER_MAX_SHARE * problem.multiprocessors
+    return has_clusters and is_small and problem.width <= _CLUSTER_MAX_WIDTH
 
 
 def _cluster(kernel: str, problem: RowShape) -> KernelLaunch:
     cut = Chunking.of(problem.width, ceil_div(problem.width, PORTABLE_CLUSTER_BLOCKS))
     threads = WARP * ceil_div(cut.width, WARP * _CLUSTER_PACKS * problem.pack_size)
-    config = LaunchConfig((cut.per_row, problem.rows), threads, cluster=PORTABLE_CLUSTER_BLOCKS)
+    grid = cut.per_row, problem.rows
+    config = LaunchConfig(grid, threads, cluster=PORTABLE_CLUSTER_BLOCKS, programmatic=True)
     return KernelLaunch(kernel, config, ("x", "out", problem.width, problem.stride, cut.width))
 
 
@@ -211,15 +214,23 @@ class RowTransform(_Strategies):
     variant: tuple[str, ...] = ()  # template arguments that all its kernels take last
     # Kernels for small inputs, which take no such arguments.
     has_warp: bool = False  # for a few narrow rows
-    has_cluster: bool = False  # for a single wide row
+    has_cluster: bool = False  # for a few wide rows
+    has_aligned_team: bool = False  # its team kernels are told, last, whether all is aligned
     team_max_bytes: int = 4 * _TRANSFORM_TEAM_MAX_WIDTH
 
     def _team_max_width(self, itemsize: int) -> int:
         return min(_TRANSFORM_TEAM_MAX_WIDTH, self.team_max_bytes // itemsize)
 
+    def _team_variant(self, is_aligned: bool) -> tuple[str, ...]:
+        return (*self.variant, str(is_aligned).lower()) if self.has_aligned_team else self.variant
+
     @property
     def kernels(self) -> list[str]:
-        teams = (for_each_dtype(f"{self.name}_team", n, *self.variant) for n in (1, 2, 4, 8))
+        teams = (
+            for_each_dtype(f"{self.name}_team", packs, *variant)
+            for packs in (1, 2, 4, 8)
+            for variant in dict.fromkeys(map(self._team_variant, (False, True)))
+        )
         partners = {
             (dtype, each.packs): None for dtype in C_TYPES for each in self.partners[dtype.itemsize]
         }
@@ -240,7 +251,8 @@ class RowTransform(_Strategies):
         staged, one_warp = self._narrow_switch_widths(itemsize, 2)
         if itemsize == 2:  # `_packs` doubles each thread's packs, and the edges add to that
             one_warp = (2 * self.light_packs * WARP + 1) * vector_size(itemsize) - 1
-        return staged, one_warp, self._team_max_width(itemsize)
+        cluster = (_CLUSTER_MAX_WIDTH,) if self.has_cluster else ()
+        return staged, one_warp, self._team_max_width(itemsize), *cluster
 
     def _packs(self, problem: RowShape, asked: int | None) -> int:
         """Gives the threads of a 16-bit row twice as many packs, if its team might have idle lanes.
@@ -262,11 +274,13 @@ class RowTransform(_Strategies):
         if _suits_staging(problem):
             return single(_staged(kernel("staged"), problem))
         if self.has_warp and _is_narrow_and_ragged(problem):
-            config = LaunchConfig(problem.rows, WARP)
+            config = LaunchConfig(problem.rows, WARP, programmatic=True)
             return single(KernelLaunch(kernel("warp"), config, ("x", "out", problem.width)))
         if problem.width <= self._team_max_width(problem.dtype.itemsize):
             team = Team.of(problem, self._packs(problem, packs), passes=2)
-            return single(team.step(kernel("team", team.packs), problem))
+            variant = self._team_variant(problem.is_aligned)
+            name = problem.kernel(f"{self.name}_team", team.packs, *variant)
+            return single(team.step(name, problem))
         if self.has_cluster and _suits_a_cluster(problem):
             return single(_cluster(problem.kernel(f"{self.name}_cluster"), problem))
 
@@ -279,6 +293,6 @@ class RowTransform(_Strategies):
                 return Plan((step,), _partials(step, zeroed=True))
 
         cut = Chunking.for_two_passes(problem.width)
-        step = _chunks(kernel("twice"), problem, cut, _TWICE_THREADS, *operands)
+        step = _chunks(kernel("twice"), problem, cut, _TWICE_THREADS, *operands, early=False)
         steps = tuple(step.with_more(is_second) for is_second in (0, 1))
         return Plan(steps, _partials(step))

@@ -37,3 +37,9 @@ class RowShape(ProblemShape):
         """Whether some row starts or ends between 16-byte boundaries."""
         starts_aligned = self.misaligned.isdisjoint(_ROW_INPUTS)
         return not starts_aligned or (self.width | self.stride) % self.pack_size != 0
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether every row of every input is whole packs, and starts on a 16-byte boundary."""
+        steps = self.width, *(each[0] for each in self.strides.values() if len(each) > 1)
+        return not self.misaligned and all(step % self.pack_size == 0 for step in steps)

@@ -32,6 +32,7 @@ def torch_peer(
 _STRATEGIES = RowTransform(
     name="layernorm",
     partners={4: (Block(threads=256, packs=8),), 2: (Block(threads=256, packs=4),)},
+    has_aligned_team=True,
 )
 
 KERNELS = [*for_each_dtype("layernorm_plain"), *_STRATEGIES.kernels]

@@ -91,7 +91,7 @@ def run_exercise(request: Request, output: Output) -> ExitCode:
 
 def run_map(request: Request, output: Output, focus: Focus, memory: bool, grid: bool) -> ExitCode:
     _check_map_options(request, focus, grid)
-    request = replace(request, target=request.target.simulated)
+    request = request.simulated
     with running(request) as watched:
         report = map_indices(watched, focus)
     if grid:  # some sizes are known only from the run

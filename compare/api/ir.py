@@ -52,7 +52,7 @@ def run_ir(request: Request, output: Output, view: IrView) -> ExitCode:
     sizes = contenders, len(request.shapes) or 1, len(request.dtypes) or 1
     if view.diff and not (sizes[1] * sizes[2] == 2 or sizes == (2, 1, 1)):
         raise BadInput("--diff needs two of one thing: -i, --shape or --dtype")
-    request = replace(request, target=request.target.simulated)
+    request = request.simulated
     with running(request) as watched:
         report = compile_all(watched, view.raw, view.kernels)
         if view.layouts:

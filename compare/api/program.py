@@ -1,7 +1,6 @@
 """`abreast run` of a CUDA program."""
 
 import sys
-from dataclasses import replace
 from functools import partial
 
 from ..check.program import INTERRUPTED, ProgramResult, run_program
@@ -21,7 +20,7 @@ def run_cuda_program(request: Request, output: Output) -> int:
         stream.buffer.write(chunk)
         stream.flush()
 
-    request = replace(request, target=request.target.simulated)
+    request = request.simulated
     with running(request, spins=False) as watched:
         report = run_program(watched, show)
     views = partial(printer.sections, report), partial(printer.records, report)

@@ -1,6 +1,5 @@
 """What `trace` does once its options are parsed."""
 
-from dataclasses import replace
 from functools import partial
 
 from ..core.errors import BadInput, ExitCode
@@ -15,7 +14,7 @@ from .session import presentation, running
 def run_trace(request: Request, output: Output, selection: Selection, unfold: bool) -> ExitCode:
     if request.scripts and selection.case is not None:
         raise BadInput(f"{request.names} makes its own inputs: leave out --case")
-    request = replace(request, target=request.target.simulated)
+    request = request.simulated
     with running(request) as watched:
         result = trace(watched, selection)
     views = partial(page.sections, result, unfold), partial(page.records, result)

@@ -20,7 +20,7 @@ from ..harness.job import Job
 from ..harness.opinfo import OpInfo
 from ..harness.workers import WorkerLost
 from ..loaders.peers import LIBRARIES, TORCH
-from ..request.request import MAX_TIMED, MAX_TRACED, Request, owner_of
+from ..request.request import MAX_TIMED, MAX_TRACED, Request
 from . import precheck
 from .ladder import LadderStep, climb
 from .result import BenchReport, BenchResult, enter_times
@@ -228,7 +228,7 @@ def _time(
     awkward = [] if options.cupti else [job for job in results if not _fits_a_graph(request, job)]
     method: Method = "cupti" if options.cupti or awkward else "graph"
     # Any process on the GPU beyond ours is reported as a disturbance.
-    workers = {*request.workers.on_gpu, owner_of(op, involved)} - {None}
+    workers = {*request.workers.on_gpu, request.owner_of(op, involved)} - {None}
     try:
         arguments = (list(results), method, options.budget, 1 + len(workers))
         sampled = request.run(op, involved, _sample, *arguments)
@@ -253,7 +253,7 @@ def _fits_a_graph(request: Request, job: Job) -> bool:
     with contextlib.suppress(WorkerLost):  # a failed capture can take the process with it
         if request.run(job.op, [job.implementation], precheck.can_be_captured, job):
             return True
-    if owner := owner_of(job.op, [job.implementation]):
+    if owner := request.owner_of(job.op, [job.implementation]):
         request.workers.discard(owner)
     return False
 

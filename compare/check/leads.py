@@ -19,7 +19,8 @@ from .diagnosis import Run
 
 def with_trace(request: Request, run: Run, fault: Fault) -> Fault:
     """Adds nothing to a fault that one simulated call would not show, such as a stale result."""
-    outcome, job = run.outcome, replace(run.job, target=run.job.target.simulated)
+    request = request.simulated
+    outcome, job = run.outcome, replace(run.job, target=request.target)
     if outcome.backward:
         is_shown = not job.has_own_rng
     else:
@@ -29,7 +30,7 @@ def with_trace(request: Request, run: Run, fault: Fault) -> Fault:
     if not (selection := _selection(run, fault)) or not job.implementation.can_be_simulated:
         return fault
     with suppress(LimitExceeded, WorkerLost):
-        replace(request, target=job.target).require_within(MAX_TRACED, job.op, job.case, "tracing")
+        request.require_within(MAX_TRACED, job.op, job.case, "tracing")
         fault = replace(fault, trace=commands.for_job(job, selection))
         if outcome.was_simulated and selection.element and not math.isfinite(fault.actual or 0):
             where = selection, fault.tensor, fault.element

@@ -73,7 +73,7 @@ def _has_only_decoys(request: Request, passing: Sequence[Run]) -> bool:
 
 def _passes_without_kernels(request: Request, job: Job) -> bool:
     try:
-        with Session.open(request, job) as session:
+        with Session.open(replace(request, target=job.target), job) as session:
             draw = session.at_reference(calls.draw_inputs, _FRESH_DRAW, session.folder)
             return session.call(draw, Step(skips_kernels=True)).status == "pass"
     except (WorkerLost, Unsuitable):

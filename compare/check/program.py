@@ -20,7 +20,7 @@ from ..core.findings import Fault, Verdict
 from ..core.target import Target
 from ..harness.call import CallOptions, guarded_call
 from ..harness.inputs import Inputs
-from ..harness.workers import Owner, WorkerLost
+from ..harness.workers import WorkerLost
 from ..loaders.script import Script
 from ..request.request import Request
 from . import leads
@@ -92,7 +92,7 @@ def _run_in_worker(request: Request, files: dict[int, Path], news: Path) -> Verd
     except LimitExceeded as error:
         return Verdict(stopped="unavailable", reason=str(error))
     except KeyboardInterrupt:
-        request.workers.discard(Owner(script.words))
+        request.workers.discard(request.owner_of_script(script))
         return Verdict(stopped="error", reason=INTERRUPTED)
 
 

@@ -44,16 +44,16 @@ def run_script(request: Request) -> RunReport:
     """Hardware hides races and stray reads, so on a GPU the script is simulated as well."""
     (script,) = request.scripts
 
-    def call(target: Target) -> _Ran:
+    def call(where: Request) -> _Ran:
         try:
-            return request.run_script(script, _call, script, target, request.seed)
+            return where.run_script(script, _call, script, where.target, where.seed)
         except WorkerLost as lost:
             return _Ran.of(lost.verdict)
 
-    ran = call(request.target)
+    ran = call(request)
     if not request.target.is_simulated:
         try:
-            simulated = call(request.target.simulated)
+            simulated = call(request.simulated)
         except LimitExceeded as error:
             simulated = _Ran(stopped="unavailable", reason=str(error))
         hung = [

@@ -20,7 +20,7 @@ from ..harness.both_passes import BackwardCall
 from ..harness.job import Job
 from ..harness.opinfo import Scalars
 from ..harness.workers import WorkerLost
-from ..request.request import Request, owner_of
+from ..request.request import Request
 from . import calls
 from .calls import Draw, Observation, Step
 
@@ -61,7 +61,7 @@ class Session:
     @classmethod
     @contextmanager
     def open(cls, request: Request, job: Job) -> Iterator["Session"]:
-        if owner_of(job.op, [job.implementation]) is None:
+        if request.owner_of(job.op, [job.implementation]) is None:
             yield cls(request, job, None)
         else:
             with tempfile.TemporaryDirectory(prefix="abreast-") as folder:

@@ -116,7 +116,9 @@ class Job:
         # An operation that only updates its inputs is not held to what its kernels return.
         outputs = name_outputs(result.returned, results) if results else {}
         if error := form_error(outputs, results, self.target.device, self.op.traits.has_own_check):
-            result.faults.append(Fault("wrong-result", error, "out", inspect=advice.ALLOCATION))
+            # The simulator would have stopped at an overrun, so on a GPU too that is the cause.
+            if all(fault.kind != "out-of-bounds" for fault in result.faults):
+                result.faults.append(Fault("wrong-result", error, "out", inspect=advice.ALLOCATION))
         else:
             result.outputs = {name: outputs[name] for name in results}
         return result

@@ -32,6 +32,8 @@ class Owner(NamedTuple):
 
     operation: tuple[str, ...]
     implementations: tuple[str, ...] = ()
+    # Torch lets a process register an extension's operators once, so its two builds need two.
+    is_on_gpu: bool = False
 
 
 class WorkerLost(Exception):

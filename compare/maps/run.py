@@ -48,7 +48,7 @@ def map_indices(request: Request, focus: Focus = _WHOLE) -> MapReport:
     ]
     for op, case, _ in cases:
         request.require_within(MAX_OBSERVED, op, case, "mapping")
-    maps, simulated = [], replace(request, target=request.target.simulated)
+    maps, simulated = [], request.simulated
     for case_of_op in cases:
         jobs = [simulated.job(each, *case_of_op) for each in request.implementations]
         for job in jobs:

@@ -99,6 +99,10 @@ class Request:
         chosen = self.shapes or self.offset or self.optional or self.layout
         return bool(chosen or self.row_stride is not None)
 
+    @property
+    def simulated(self) -> "Request":
+        return replace(self, target=self.target.simulated)
+
     def run(
         self,
         op: OpInfo,
@@ -107,7 +111,7 @@ class Request:
         *arguments: object,
     ) -> Result:
         """Calls a function that runs these implementations: in a worker, if a file takes part."""
-        if owner := owner_of(op, involved):
+        if owner := self.owner_of(op, involved):
             return self.workers.call(owner, function, *arguments)
         return function(*arguments)
 
@@ -115,7 +119,16 @@ class Request:
         self, script: Script, function: Callable[..., Result], *arguments: object
     ) -> Result:
         """Calls a function that runs this script, in the script's own worker."""
-        return self.workers.call(Owner(script.words), function, *arguments)
+        return self.workers.call(self.owner_of_script(script), function, *arguments)
+
+    def owner_of(self, op: OpInfo, involved: Iterable[Implementation]) -> Owner | None:
+        """Names the worker that runs these together, or gives None if this process may run them."""
+        if files := tuple(each.label for each in involved if each.needs_worker):
+            return Owner(op.words, files, not self.target.is_simulated)
+        return Owner(op.words) if op.traits.isolated else None
+
+    def owner_of_script(self, script: Script) -> Owner:
+        return Owner(script.words, is_on_gpu=not self.target.is_simulated)
 
     def job(self, implementation: Implementation, op: OpInfo, case: Case, dtype: DType) -> Job:
         what = implementation, op, case, dtype, self.target, self.seed
@@ -205,12 +218,6 @@ class Request:
             layout=self.layout if self.layout in op.family.layouts else None,
             optional=tuple(name for name in op.optional if name in self.optional),
         )
-
-
-def owner_of(op: OpInfo, involved: Iterable[Implementation]) -> Owner | None:
-    """Names the worker that runs these together, or gives None if this process may run them."""
-    files = tuple(each.label for each in involved if each.needs_worker)
-    return Owner(op.words, files) if files or op.traits.isolated else None
 
 
 def _own_dtypes(implementation: Implementation, op: OpInfo, target: Target, asked: bool) -> Dtypes:

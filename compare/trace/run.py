@@ -15,9 +15,9 @@ from ..core.errors import BadInput, NotTaken, Unsuitable
 from ..core.findings import Fault, Origin, Verdict
 from ..core.target import Target
 from ..harness.job import Job
-from ..harness.workers import Owner, WorkerLost
+from ..harness.workers import WorkerLost
 from ..loaders.script import Script
-from ..request.request import MAX_TRACED, Request, owner_of
+from ..request.request import MAX_TRACED, Request
 from . import commands, origins
 from .accounting import account_for
 from .backward import BackwardJob
@@ -42,7 +42,7 @@ def trace(request: Request, selection: Selection) -> ThreadTrace:
     if request.scripts:
         script = request.scripts[0]
         found = _Survey.obtain_from_script(request, script, survey)
-        request.workers.discard(Owner(script.words))
+        request.workers.discard(request.owner_of_script(script))
         if found.choice:
             return ThreadTrace.obtain_from_script(request, script, partial(follow, found))
     else:
@@ -50,7 +50,7 @@ def trace(request: Request, selection: Selection) -> ThreadTrace:
         found = _Survey.obtain(request, job, survey)
         if found.choice:
             _add_account(request, job, selection.config, found)
-        if owner := owner_of(job.op, [job.implementation]):
+        if owner := request.owner_of(job.op, [job.implementation]):
             request.workers.discard(owner)
         if found.choice:
             return ThreadTrace.obtain(request, job, partial(follow, found))

@@ -8,7 +8,6 @@ and judge nothing, and the check finds their work in the compilers' disk caches.
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from ..check.run import cases_for
 from ..harness.call import CallOptions
@@ -24,7 +23,7 @@ _STDOUT, _STDERR = 1, 2
 def compile_ahead(request: Request, op: OpInfo) -> None:
     """Gives each helper whole dtypes, since most cases of one share their kernels."""
     spare_cores = len(os.sched_getaffinity(0)) - 1
-    simulated = replace(request, target=request.target.simulated)
+    simulated = request.simulated
     for implementation in request.implementations:
         if implementation.has_host_code or not implementation.needs_worker:
             continue

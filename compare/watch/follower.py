@@ -14,7 +14,7 @@ from ..harness.job import Job
 from ..harness.opinfo import OpInfo
 from ..render.text import folding
 from ..render.text.layout import counted, printable
-from ..request.request import Observer, Request, owner_of
+from ..request.request import Observer, Request
 from .ahead import compile_ahead
 from .figures import Figures, figures_of
 
@@ -54,7 +54,7 @@ class Follower(Observer):
             elif run:
                 self._tell_of_failure(run.job, run.outcome, "still fails")
             # Whatever it remembers of this call must not change the verdict.
-            if owner := owner_of(op, [implementation]):
+            if owner := request.owner_of(op, [implementation]):
                 request.workers.discard(owner)
 
     def after_case(self, job: Job, verdict: Verdict) -> None:

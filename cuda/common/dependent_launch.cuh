@@ -15,3 +15,11 @@ __device__ inline void await_previous_kernel() {
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
+
+// Starting a launch takes as long as a small one runs, so it should happen while the one before is
+// at work. A large grid does not signal, since that costs each of its blocks some time.
+__device__ inline void overlap_launches() {
+    constexpr unsigned kFewBlocks = 2048;
+    await_previous_kernel();
+    if (gridDim.x <= kFewBlocks) let_next_kernel_start();
+}

@@ -53,16 +53,24 @@ struct ThreadPacks {
 //
 // The head and the tail together are the edges. There are at most 6 floats or 14 halves in them,
 // and the first threads take one each. The packs are taken in rounds, with kPacks for each thread.
-template <typename T, int kPacks = 4, Arrangement kArrangement = Arrangement::kStriped>
+//
+// kAligned promises that the span has no edges, and that every source is aligned too. The code for
+// anything else is then left out, which matters to a kernel that does much with each element.
+template <typename T, int kPacks = 4, Arrangement kArrangement = Arrangement::kStriped,
+          bool kAligned = false>
 struct Span {
     int head, packs, edges;
 
     // Cuts the span where `anchor` meets a boundary. Stores must go to memory that is aligned like
     // `anchor`, while `load` takes any source.
     __device__ Span(const T* anchor, int length) {
-        head = min(length, (16 - misalignment(anchor)) % 16 / int(sizeof(T)));
+        head = kAligned ? 0 : min(length, (16 - misalignment(anchor)) % 16 / int(sizeof(T)));
         packs = (length - head) / kPackSize<T>;
-        edges = length - packs * kPackSize<T>;
+        edges = kAligned ? 0 : length - packs * kPackSize<T>;
+    }
+
+    __device__ bool lines_up_with(const T* source) const {
+        return kAligned || !misalignment(source + head);
     }
 
     __device__ bool has_edge() const { return threadIdx.x < edges; }
@@ -97,7 +105,7 @@ struct Span {
     // All the loads are issued before any is used, so their latencies overlap.
     __device__ ThreadPacks<T, kPacks> load(const T* source, int first, float padding) const {
         auto data = ThreadPacks<T, kPacks>::filled(padding);
-        if (misalignment(source + head)) {
+        if (!lines_up_with(source)) {
             for_each_pack(first, [&](int p, int column) {
                 data.packs[p] = load_misaligned(source + column);
             });

@@ -13,51 +13,72 @@ namespace unaligned {
 // A tile is one panel of each operand, and each warp takes 16 of its rows.
 constexpr int kSide = kLineLength, kWarps = kSide / kFragmentRows, kThreads = 32 * kWarps;
 
-// Brings one operand's panels to shared memory. The tensor cores read squares of 16x16, so those at
-// an edge are filled up with zeros, and those beyond it are left out.
+// Written in C++, the address would take the compiler seven instructions instead of one.
+template <typename T>
+__device__ unsigned load_bits(const T* first, unsigned line, unsigned line_bytes) {
+    unsigned bits;
+    asm volatile("{ .reg .b64 at; mad.wide.u32 at, %1, %2, %3; ld.global.u16 %0, [at]; }"
+                 : "=r"(bits)
+                 : "r"(line), "r"(line_bytes), "l"(__cvta_generic_to_global(first))
+                 : "memory");
+    return bits;
+}
+
+// Brings one operand's panels to shared memory. The tensor cores read squares of 16x16, and those
+// that lie wholly beyond an edge are left out.
 template <typename T>
 struct Reader {
     static constexpr int kTurns = 16 / kWarps;  // to a square's lines
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     bool is_k_major;
-    int rows;
-    int64 stride;
-    const T* next;  // this thread's first element of the next panel
-    T held[kSide / 16][kTurns][2];
+    int rows, stride, lines;
+    const T* next;  // panel
+    unsigned held[kSide / 16][kTurns][2];
 
     // Takes an operand as [m, k] or [n, k].
     __device__ explicit Reader(Matrix<const T> source)
         : is_k_major(source.column_stride == 1),
           rows(at_most(kSide, source.rows)),
           stride(is_k_major ? source.row_stride : source.column_stride),
-          next(source.data + warp * stride + lane) {}
+          next(source.data) {}
 
+    // Past an edge it loads the last element again, which is cheaper than a condition on each load.
     __device__ void load(int depth) {
-        const int lines = is_k_major ? rows : depth, length = is_k_major ? depth : rows;
-        const T* line = next;
-        for_each_line(depth, [&](int first, T(&pair)[2]) {
-            const bool exists = first < lines - warp;
-            pair[0] = exists && lane < length ? line[0] : round_to<T>(0.0f);
-            pair[1] = exists && lane + 32 < length ? line[32] : round_to<T>(0.0f);
-            line += kWarps * stride;
+        lines = is_k_major ? rows : depth;
+        const int last = (is_k_major ? depth : rows) - 1;
+        const T *first = next + min(lane, last), *second = next + min(lane + 32, last);
+        for_each_line([&](int line, unsigned (&pair)[2]) {
+            line = min(line + warp, lines - 1);
+            pair[0] = load_bits(first, line, stride * sizeof(T));
+            pair[1] = load_bits(second, line, stride * sizeof(T));
         });
-        next += is_k_major ? kTileDepth : kTileDepth * stride;
+        next += int64(kTileDepth) * (is_k_major ? 1 : stride);
     }
 
+    // A repeated row gives sums that are never stored, but a repeated k must add nothing.
     __device__ void store(SharedAddress panel, int depth) {
-        for_each_line(depth, [&](int first, T(&pair)[2]) {
-            const SharedAddress line = panel + first / 8 * 8 * kLineBytes + lane % 8 * sizeof(T);
-            *shared_pointer<T>(line + swizzled(first % 8 + warp, lane / 8)) = pair[0];
-            *shared_pointer<T>(line + swizzled(first % 8 + warp, lane / 8 + 4)) = pair[1];
+        if (depth < kTileDepth) {
+            for_each_line([&](int line, unsigned (&pair)[2]) {
+                if ((is_k_major ? lane : line + warp) >= depth) pair[0] = 0;
+                if ((is_k_major ? lane + 32 : line + warp) >= depth) pair[1] = 0;
+            });
+        }
+        for_each_line([&](int line, unsigned (&pair)[2]) {
+            const SharedAddress own = panel + line / 8 * 8 * kLineBytes + lane % 8 * sizeof(T);
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                const unsigned pack = swizzled(line % 8 + warp, lane / 8 + 4 * half);
+                *shared_pointer<unsigned short>(own + pack) = pair[half];
+            }
         });
     }
 
     // Calls visit(line, pair), with the line that warp 0 takes.
     template <typename Visit>
-    __device__ void for_each_line(int depth, Visit visit) {
+    __device__ void for_each_line(Visit visit) {
 #pragma unroll
         for (int square = 0; square < kSide / 16; ++square) {
-            if (16 * square >= (is_k_major ? rows : depth)) break;
+            if (16 * square >= lines) break;
 #pragma unroll
             for (int turn = 0; turn < kTurns; ++turn)
                 visit(16 * square + kWarps * turn, held[square][turn]);

@@ -8,21 +8,26 @@ extern __shared__ uint4 staging[];
 
 namespace norm_backward {
 
-__device__ inline int block_threads() { return blockDim.x * blockDim.y; }
-__device__ inline int thread_in_block() { return threadIdx.y * blockDim.x + threadIdx.x; }
+template <typename T, int kPacks, bool kAligned>
+using RowSpan = Span<T, kPacks, Arrangement::kStriped, kAligned>;
 
-// The block's dynamic shared memory, as numbered buffers with kPacks packs for each thread. A
-// thread reads only the packs that it fetched itself, so no barrier is needed. Neighbouring
-// threads' packs lie side by side, so there are no bank conflicts.
-template <typename T, int kPacks>
+__device__ inline int block_threads() { return blockDim.x * blockDim.y; }
+__device__ inline unsigned thread_in_block() { return threadIdx.y * blockDim.x + threadIdx.x; }
+
+// The block's dynamic shared memory, as kCount buffers with kPacks packs for each thread. A thread
+// reads only the packs that it fetched itself, so no barrier is needed. A warp has a region of its
+// own, in which the lanes' packs lie side by side, so there are no bank conflicts.
+template <typename T, int kPacks, int kCount>
 struct Buffers {
     __device__ static uint4* slot(int buffer, int p) {
-        return staging + (buffer * kPacks + p) * block_threads() + thread_in_block();
+        const unsigned warp = thread_in_block() / kWarpSize, lane = thread_in_block() % kWarpSize;
+        return staging + ((warp * kCount + buffer) * kPacks + p) * kWarpSize + lane;
     }
 
     // Starts copying this thread's packs of `source`. A misaligned source goes through registers.
-    __device__ static void fetch(int buffer, const T* source, const Span<T, kPacks>& span) {
-        if (misalignment(source + span.head)) {
+    template <bool kAligned>
+    __device__ static void fetch(int buffer, const T* source, RowSpan<T, kPacks, kAligned> span) {
+        if (!span.lines_up_with(source)) {
             span.for_each_pack(0, [&](int p, int at) {
                 *slot(buffer, p) = bit_cast<uint4>(load_misaligned(source + at));
             });
@@ -51,10 +56,9 @@ struct Inputs {
 
 // Buffer 0 holds the weights, and each of the kStages stages after it holds a row of every other
 // input. A row that waits here takes no registers, which leaves those to the column sums.
-template <typename T, int kPacks, int kStages, bool kResidual>
-struct Ring : Buffers<T, kPacks> {
-    using Buffers<T, kPacks>::fetch;
-    using Buffers<T, kPacks>::read;
+template <typename T, int kPacks, int kStages, bool kResidual, bool kAligned>
+struct Ring {
+    using Memory = Buffers<T, kPacks, 1 + kStages * (2 + kResidual)>;
 
     // An edge is too small for an asynchronous copy, so it is loaded one row ahead instead.
     struct Edge {
@@ -62,15 +66,15 @@ struct Ring : Buffers<T, kPacks> {
     };
 
     Inputs<T> in;  // at the team's first column
-    Span<T, kPacks> span;
+    RowSpan<T, kPacks, kAligned> span;
     int64 rows, step, row;
     int stage = 0;
     Edge edge, next_edge;
     T edge_weight;
 
-    __device__ Ring(Inputs<T> in, Span<T, kPacks> span, int64 rows, int64 step, int64 first_row)
+    __device__ Ring(Inputs<T> in, decltype(span) span, int64 rows, int64 step, int64 first_row)
         : in(in), span(span), rows(rows), step(step), row(first_row) {
-        fetch(0, in.weight, span);
+        Memory::fetch(0, in.weight, span);
 #pragma unroll
         for (int s = 0; s < kStages; ++s) fetch_row(row + s * step, s);
         edge_weight = span.load_edge(in.weight, 0.0f);
@@ -98,8 +102,9 @@ struct Ring : Buffers<T, kPacks> {
         if (!has_row()) return;
         span.for_each_pack(0, [&](int p, int at) {
             const int first = buffer_of(stage);
-            const Pack<T> x = read(first, p), d_out = read(first + 1, p), weight = read(0, p);
-            const Pack<T> residual = kResidual ? read(first + 2, p) : x;
+            const Pack<T> x = Memory::read(first, p), d_out = Memory::read(first + 1, p),
+                          weight = Memory::read(0, p);
+            const Pack<T> residual = kResidual ? Memory::read(first + 2, p) : x;
             on_pack(p, at, [&](int i) {
                 return Element{kResidual ? x[i] + residual[i] : x[i], d_out[i], weight[i]};
             });
@@ -124,9 +129,9 @@ struct Ring : Buffers<T, kPacks> {
     __device__ void fetch_row(int64 r, int to_stage) const {
         if (r < rows) {
             const int first = buffer_of(to_stage);
-            fetch(first, in.x + r * in.x_stride, span);
-            fetch(first + 1, in.d_out + r * in.d_out_stride, span);
-            if (kResidual) fetch(first + 2, in.residual + r * in.residual_stride, span);
+            Memory::fetch(first, in.x + r * in.x_stride, span);
+            Memory::fetch(first + 1, in.d_out + r * in.d_out_stride, span);
+            if (kResidual) Memory::fetch(first + 2, in.residual + r * in.residual_stride, span);
         }
         commit_copies();  // even an empty group, since await_row counts them
     }

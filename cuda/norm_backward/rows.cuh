@@ -25,11 +25,13 @@ struct Rounds {
     const float* known[2];
 };
 
-template <typename T, int kPacks, int kStages, bool kCentred, bool kResidual>
+// kRegular promises whole rows, aligned in every tensor, which take a third fewer instructions.
+template <typename T, int kPacks, int kStages, bool kCentred, bool kResidual, bool kRegular>
 __device__ void differentiate(const T* x, const T* weight, const T* d_out, const T* residual,
                               T* d_x, float* weight_sums, float* bias_sums, Rounds rounds,
                               Shape shape, float eps) {
-    let_next_kernel_start();
+    overlap_launches();
+    if (kRegular) rounds = {}, shape.chunks = 1;
     const unsigned chunks = shape.chunks, chunk = blockIdx.x % chunks, group = blockIdx.x / chunks;
     const int64 column = chunk * shape.chunk_width;
     const int length = min(shape.chunk_width, shape.width - column);
@@ -38,11 +40,11 @@ __device__ void differentiate(const T* x, const T* weight, const T* d_out, const
     // The plan picks a step between a team's rows that starts them all equally far past a 16-byte
     // boundary, so one span fits them all. d_x is aligned, so an offset can stand for its address.
     const int64 step = int64(gridDim.x / chunks) * blockDim.y;
-    const Span<T, kPacks> span(
+    const RowSpan<T, kPacks, kRegular> span(
         reinterpret_cast<const T*>((first_row * shape.width + column) * sizeof(T)), length);
     const Inputs<T> in{x + column,     d_out + column,     residual + column,    weight + column,
                        shape.x_stride, shape.d_out_stride, shape.residual_stride};
-    Ring<T, kPacks, kStages, kResidual> ring(in, span, shape.rows, step, first_row);
+    Ring<T, kPacks, kStages, kResidual, kRegular> ring(in, span, shape.rows, step, first_row);
 
     // Finds the row's sums of what `add` adds. Returns false if that is all for this launch.
     TeamSums sum_across_team;
@@ -91,9 +93,10 @@ __device__ void differentiate(const T* x, const T* weight, const T* d_out, const
             covariance -= drift * mean_g;
         }
         const float scale = rsqrtf(variance + eps), projection = covariance * scale;
+        const float shift = -drift * scale;
 
         const auto gradient = [&](Element e, float& weight_sum, float& bias_sum) {
-            const float normal = (kCentred ? e.h - centre - drift : e.h) * scale;
+            const float normal = kCentred ? (e.h - centre) * scale + shift : e.h * scale;
             weight_sum += e.d_out * normal;
             if (kCentred) bias_sum += e.d_out;
             return scale * (e.d_out * e.weight - mean_g - normal * projection);

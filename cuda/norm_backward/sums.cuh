@@ -15,24 +15,26 @@ struct TeamSums {
 
     template <int kCount>
     __device__ void operator()(float (&values)[kCount]) {
-        __shared__ float4 places[2][kMaxThreads / kWarpSize];
-        warp_reduce_each<Sum>(values, min(blockDim.x, kWarpSize) / 2, 1);
-        if (blockDim.x <= kWarpSize) return;
+        struct alignas(sizeof values) Sums {
+            float values[kCount];
+        };
+        __shared__ Sums places[2][kMaxThreads / kWarpSize];
+        if (blockDim.x < kWarpSize) return warp_reduce_each<Sum>(values, blockDim.x / 2, 1);
+#pragma unroll
+        for (float& value : values) value = warp_reduce<Sum>(value);
+        if (blockDim.x == kWarpSize) return;
 
-        const int warps = blockDim.x / kWarpSize;
-        float4* ours = places[turn ^= 1] + threadIdx.y * warps;
-        float4 padded{};
-        memcpy(&padded, values, sizeof values);
-        if (threadIdx.x % kWarpSize == 0) ours[threadIdx.x / kWarpSize] = padded;
+        const unsigned warps = blockDim.x / kWarpSize;
+        auto* ours = places[turn ^= 1] + threadIdx.y * warps;
+        Sums own;
+        memcpy(&own, values, sizeof own);
+        if (threadIdx.x % kWarpSize == 0) ours[threadIdx.x / kWarpSize] = own;
         __syncthreads();
-#pragma unroll
-        for (float& value : values) value = 0.0f;
-        for (int warp = 0; warp < warps; ++warp) {
-            const float4 part = ours[warp];
-            const float parts[] = {part.x, part.y, part.z, part.w};
-#pragma unroll
-            for (int i = 0; i < kCount; ++i) values[i] += parts[i];
-        }
+        // Each group of lanes that is as large as the team has warps adds up the same numbers.
+        const unsigned lanes = 2u << (31 - __clz(warps - 1)), warp = threadIdx.x & (lanes - 1);
+        own = warp < warps ? ours[warp] : Sums{};
+        memcpy(values, &own, sizeof own);
+        warp_reduce_each<Sum>(values, lanes / 2, 1);
     }
 };
 
@@ -43,7 +45,8 @@ struct ColumnSums {
     float edge = 0.0f;
 
     // The block's teams meet in the ring's memory, and add their sums up column by column.
-    __device__ void store(float* out, const Span<T, kPacks>& span, int length) const {
+    template <bool kAligned>
+    __device__ void store(float* out, RowSpan<T, kPacks, kAligned> span, int length) const {
         float* table = reinterpret_cast<float*>(staging);
         // Skipping every 33rd word spreads the lanes, whose columns are a pack apart, over all
         // banks.
@@ -73,7 +76,7 @@ template <typename T>
 __device__ void add_partials(const float* partials, T* out, int64 count, int64 width) {
     __shared__ float shares[kAddingWarps][kWarpSize];
     const int64 column = int64(blockIdx.x) * kWarpSize + threadIdx.x;
-    await_previous_kernel();
+    overlap_launches();
     float sum = 0.0f;
     if (column < width) {
 #pragma unroll 8

@@ -142,6 +142,7 @@ def test_a_cumsum_block_whose_predecessors_never_run_does_their_work(backend, si
 @pytest.mark.parametrize("backend", ["triton", "cuda"])
 @pytest.mark.parametrize("op", ["softmax", "rmsnorm"])
 def test_a_block_whose_partners_never_run_does_their_work(op, backend, sim, monkeypatch):
+    monkeypatch.setattr("abreast.bindings.launch.row_plans.CLUSTER_MAX_SHARE", 0)
     x = torch.randn(2, 20001, generator=torch.Generator().manual_seed(0)).half()
     arguments = (x, x[0].clone()) if op == "rmsnorm" else (x,)
 

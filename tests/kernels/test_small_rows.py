@@ -26,7 +26,8 @@ def plan_of(op, rows, width, dtype=FLOAT32, arch="sm_90"):
         (1, 16384, "sm_90", "team"),
         (1, 128256, "sm_90", "cluster"),
         (1, 128256, "sm_80", "partners"),
-        (2, 128256, "sm_90", "partners"),
+        (25, 128256, "sm_90", "cluster"),
+        (26, 128256, "sm_90", "partners"),
         (1, 131073, "sm_90", "partners"),
     ],
 )
@@ -55,9 +56,9 @@ def test_one_cluster_holds_the_whole_row_and_needs_no_scratch(dtype):
     ("width", "dtype", "offset"),
     [(16391, "float16", 1), (128256, "bfloat16", 0), (131071, "float32", 0)],
 )
-def test_a_single_wide_row(op, width, dtype, offset, target, only_if_exhaustive):
+def test_a_few_wide_rows(op, width, dtype, offset, target, only_if_exhaustive):
     only_if_exhaustive(target.is_simulated and dtype != "float16")
-    assert_all_pass(check(request_for(op, ["cuda"], target, [(1, width)], [dtype], offset=offset)))
+    assert_all_pass(check(request_for(op, ["cuda"], target, [(2, width)], [dtype], offset=offset)))
 
 
 @pytest.mark.slow

@@ -44,7 +44,8 @@ def problems_of(op, dtype, width):
             ProblemShape(dtype, 1, {"t": width, "d": depth}, strides, DEFAULT_ARCHITECTURE, 132)
         ]
     heights = (1, 1000) if width < 200 else (1, 3) if 16384 < width < 2**15 else (3,)
-    return [rows_of(op, dtype, n, width, optional=o) for o in {(), op.optional} for n in heights]
+    layouts = itertools.product(heights, {False, 8192 < width < 2**14}, {(), op.optional})
+    return [rows_of(op, dtype, n, width, 0, misaligned, o) for n, misaligned, o in layouts]
 
 
 def strategy(op, backend, dtype, width, monkeypatch):

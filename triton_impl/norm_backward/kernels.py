@@ -12,7 +12,7 @@ that nobody wants is only masked, which saves compiling the kernel for each choi
 import triton
 import triton.language as tl
 
-from ..common.dependent_launch import await_previous_kernel, let_next_kernel_start
+from ..common.dependent_launch import overlap_launches
 from ..rows.spans import (
     chunk_extent,
     cut_span,
@@ -121,7 +121,7 @@ def norm_backward_rows(
     after tile of rows, and keeps the sums of its columns in registers. Triton's pipeliner fetches
     the next tiles to shared memory meanwhile.
     """
-    let_next_kernel_start()
+    overlap_launches()
     group, chunk = own_chunk(chunks)
     column, length = chunk_extent(chunk, width, chunk_width)
     if posted_totals_ptr is not None:
@@ -212,7 +212,7 @@ def norm_backward_partials(
     is_bias = tl.program_id(1) == 1
     sums_ptr = bias_sums_ptr if is_bias else weight_sums_ptr
     columns = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    await_previous_kernel()
+    overlap_launches()
     sums = tl.zeros([ROWS, BLOCK], tl.float32)
     for first in range(0, count, ROWS):
         row = first + tl.arange(0, ROWS).to(tl.int64)[:, None]

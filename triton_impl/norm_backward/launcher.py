@@ -101,7 +101,9 @@ def launch(
 
     def walk(*outputs: torch.Tensor | None) -> None:
         norm_backward_rows[(groups * cut.per_row,)](
-            *inputs, *outputs, *known, *wanted, *sizes, eps, *constants, num_warps=warps
+            *(*inputs, *outputs, *known, *wanted, *sizes, eps, *constants),
+            num_warps=warps,
+            launch_pdl=can_overlap(),
         )
 
     def scratch(*shape: int) -> torch.Tensor:

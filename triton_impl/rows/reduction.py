@@ -12,7 +12,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ..common.dependent_launch import let_next_kernel_start
+from ..common.dependent_launch import await_previous_kernel, let_next_kernel_start
 from ..common.device import can_overlap
 from ..common.sizes import Chunking, ceil_div, vector_size
 from .spans import chunk_extent, cut_span, own_chunk
@@ -29,7 +29,8 @@ SIZES = ["rows", "width", "stride", "chunk_width", "chunks"]
 @triton.jit
 def cut_chunk(width, stride, chunk_width, chunks, TILE: tl.constexpr):
     """Returns the span of this program's chunk."""
-    if TILE.overlaps:
+    await_previous_kernel()
+    if TILE.signals:
         let_next_kernel_start()
     row, chunk = own_chunk(chunks)
     column, length = chunk_extent(chunk, width, chunk_width)
@@ -60,15 +61,13 @@ class RowReduction:
     ) -> None:
         """`extras` become the kernels' last arguments."""
         (height, width), stride, itemsize = x.shape, x.stride(0), x.element_size()
+        early = can_overlap()
         if width * itemsize <= TILE_MAX_BYTES:
             tile, warps = choose_tile(self.strips, width, stride, itemsize, 1, rows, warps)
-            grid = (ceil_div(height, tile.rows),)
-            kernel, sizes = self.tile_kernel[grid], (height, width, stride)
-            if merges:
-                tile = tile._replace(overlaps=can_overlap(), merges=True)
-                kernel(x, out, *sizes, tile, *extras, num_warps=warps, launch_pdl=tile.overlaps)
-            else:
-                kernel(x, out, *sizes, tile, *extras, num_warps=warps)
+            tile = tile._replace(merges=True) if merges else tile
+            self.tile_kernel[(ceil_div(height, tile.rows),)](
+                x, out, height, width, stride, tile, *extras, num_warps=warps, launch_pdl=early
+            )
             return
 
         vector = vector_size(itemsize)
@@ -82,6 +81,6 @@ class RowReduction:
         partials = torch.empty((height, cut.per_row), dtype=torch.float32, device=x.device)
         sizes = width, stride, cut.width, cut.per_row
         self.chunks_kernel[(partials.numel(),)](
-            x, partials, *sizes, tile, *extras, num_warps=warps or chunk_warps
+            x, partials, *sizes, tile, *extras, num_warps=warps or chunk_warps, launch_pdl=early
         )
         self.launch(partials, out, extras, merges=True)

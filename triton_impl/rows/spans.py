@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from ..common.dependent_launch import await_previous_kernel
+from ..common.dependent_launch import overlap_launches
 
 
 class Span(NamedTuple):
@@ -80,8 +80,7 @@ def only_where(span, keeps):
 @triton.jit
 def cut_tile(rows, width, stride, TILE: tl.constexpr):
     """Returns the span of this program's whole rows. Rows past the last one have length 0."""
-    if TILE.overlaps:
-        await_previous_kernel()
+    overlap_launches()
     row = tl.program_id(0).to(tl.int64) * TILE.rows + tl.arange(0, TILE.rows)[:, None]
     return cut_span(row, stride, 0, tl.where(row < rows, width, 0), TILE)
 

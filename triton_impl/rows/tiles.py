@@ -19,7 +19,7 @@ class Tile(NamedTuple):
     strips: int
     vector: int  # the elements that a lane moves with one instruction
     ragged: bool  # whether the rows have edges
-    overlaps: bool = False  # a tile overlaps the previous launch, and a chunk the next one
+    signals: bool = False  # whether a chunk lets the next launch start
     merges: bool = False  # whether its input is the partial results of an earlier launch
 
 

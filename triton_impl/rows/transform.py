@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..common.device import can_overlap
 from ..common.sizes import ceil_div, vector_size
 from . import wide_rows
 from .tiles import Strips, choose_tile
@@ -54,5 +55,7 @@ class RowTransform:
             return
         tile, warps = choose_tile(self.strips, width, width, itemsize, 2, rows, warps)
         self.tile_kernel[(ceil_div(height, tile.rows),)](
-            x, out, height, width, gap // gap_unit, gap_unit, tile, *extras, num_warps=warps
+            *(x, out, height, width, gap // gap_unit, gap_unit, tile, *extras),
+            num_warps=warps,
+            launch_pdl=can_overlap(),
         )

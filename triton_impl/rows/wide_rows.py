@@ -10,7 +10,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ..common.device import multiprocessors
+from ..common.dependent_launch import overlap_launches
+from ..common.device import can_overlap, multiprocessors
 from ..common.sizes import Chunking, next_power_of_2, vector_size
 from .spans import chunk_extent, cut_span, own_chunk
 from .tiles import Tile
@@ -111,6 +112,7 @@ def hold_with_partners(
     program that gives up loads each of the other chunks in turn and posts its state, just as that
     chunk's program would have. It then comes back to its own chunk, and finds every slot filled.
     """
+    overlap_launches()
     row, own = own_chunk(chunks)
     x_ptr += row * gap_units * GAP_UNIT
     row_slots_ptr = slots_ptr + row * chunks
@@ -202,6 +204,7 @@ def launch(
                 *arguments(slots, cut, block, 32 * partner_warps),
                 num_warps=partner_warps,
                 maxnreg=PARTNER_REGISTERS if partner_warps <= 8 else None,
+                launch_pdl=can_overlap(),
             )
             return
     cut = Chunking.for_two_passes(width)

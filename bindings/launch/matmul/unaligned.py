@@ -14,7 +14,8 @@ _RESIDENT_BLOCKS = 4  # on a multiprocessor
 def suits(product: Product) -> bool:
     """Whether the larger operand would need a copy, of which each element is read only once."""
     small, large = sorted((product.a, product.b), key=lambda operand: operand.rows)
-    return not large.is_aligned() and small.rows <= LINE
+    has_short_strides = max(small.line_stride, large.line_stride) < 2**31
+    return has_short_strides and not large.is_aligned() and small.rows <= LINE
 
 
 def plan(problem: ProblemShape, splits: int | None) -> Plan:

@@ -43,7 +43,8 @@ torch::Tensor scaled(torch::Tensor x, double by) {
 }
 
 void clip_into(torch::Tensor x, torch::Tensor out) {
-    clip<<<x.numel() / 64 + 1, 64>>>(x.data_ptr<float>(), out.data_ptr<float>(), x.numel());
+    clip<<<x.numel() / 64 + 1, 64, 0, at::cuda::getCurrentCUDAStream()>>>(
+        x.data_ptr<float>(), out.data_ptr<float>(), x.numel());
 }
 
 torch::Tensor clipped(torch::Tensor x, bool moves, int64_t spare) {

@@ -27,6 +27,7 @@ def check(report, device):
 def test_accessors_and_dispatch_macros_are_checked_mapped_and_shown(check, report):
     result = check(FEATURES, FEATURES)
     assert (result["status"], result["dtypes"]) == ("pass", ["float32", "float16"]), result
+    assert not any("races were not looked for" in each for each in result["warnings"])
     (index_map,) = report("map", FEATURES, "--element", "2,36")[1]["maps"]
     touched = {(each["kind"], each["block"], each["thread"]) for each in index_map["accesses"]}
     assert touched == {("load", 2, 4), ("store", 2, 4)}

@@ -37,6 +37,16 @@ def test_unwritten_output_is_told_from_a_rightful_nan(target):
     assert (kinds(result), result.passed) == (["unwritten-output"], 0)
 
 
+def test_the_overrun_of_a_result_that_is_too_short_is_the_cause(target):
+    def overruns(x):
+        out = x.new_empty(len(x) - 1)
+        out.as_strided(x.shape, (1,)).copy_(x.relu())
+        return out
+
+    result = verdict("relu", overruns, target, shapes=[(70,)])
+    assert (kinds(result), result.faults[0].element) == (["out-of-bounds"], 69)
+
+
 def test_a_modified_input(target):
     assert kinds(verdict("relu", lambda x: x.relu_().clone(), target)) == ["input-modified"]
 

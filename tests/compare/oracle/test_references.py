@@ -75,7 +75,7 @@ def misplaced_eps(x):
         ("x / (x.norm(2, 1, True) + 1e-9)", lambda x: x / x.norm(2, 1, True), "(6, 33)", "zeros"),
         ("x.sum(1)", lambda x: x[:, : x.shape[1] // 4 * 4].sum(1), "(6, 32)", "6x29"),
         ("x / (x.norm(2, 1, True) ** 2 + 1e-5).sqrt()", misplaced_eps, "(6, 33)", "tiny values"),
-        ("x.amax(1)", lambda x: x[:, :99].amax(1), "(2, 33), (9000, 130)", "2x130"),
+        ("x.amax(1)", lambda x: x[:, :99].amax(1), "(2, 33), (9000, 130)", "x130"),
         ("x.amax(1)", lambda x: x[:, :-1].amax(1), "(2, 1025)", "heavy ends"),
     ],
 )
@@ -246,9 +246,9 @@ def reference(x): return {body}
 
 
 def test_a_declared_tolerance_is_not_widened_for_a_smooth_reference(check):
-    source = "LARGE_VALUES, RTOL, ATOL = False, 0, 0\ndef reference(x): return x / 3"
-    assert check(source, lambda x: x / 3) is None
-    assert check(source, lambda x: x / 3 * (1 + 2**-22))
+    source = "LARGE_VALUES, RTOL, ATOL = False, 0, 0\ndef reference(x): return x * 3"
+    assert check(source, lambda x: x * 3) is None
+    assert check(source, lambda x: x * 3 * (1 + 2**-22))
 
 
 def attention(q, k, v):
