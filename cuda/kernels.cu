@@ -24,8 +24,8 @@
 #include "matmul/plain.cuh"
 #include "matmul/repack.cuh"
 #include "matmul/split_k.cuh"
+#include "matmul/thin.cuh"
 #include "matmul/tiled.cuh"
-#include "matmul/unaligned.cuh"
 #include "matmul/wgmma.cuh"
 #include "norm_backward/rows.cuh"
 #include "rmsnorm.cuh"
@@ -795,8 +795,8 @@ __global__ void transpose_padded(const T* x, T* out, int64 rows, int64 width, in
 
 template <typename T>
 __global__ void __launch_bounds__(transposition::kLanes* transposition::kTeams, 4)
-    transpose_packed(const T* x, T* out, int64 rows, int64 width, int64 stride) {
-    transposition::packed<T>({x, out, rows, width, stride, transposition::kPackedSide<T>});
+    transpose_packed(const T* x, T* out, int64 rows, int64 width, int64 stride, unsigned band) {
+    transposition::packed<T>({x, out, rows, width, stride, transposition::kPackedSide<T>, band});
 }
 
 // ------------------------------------------------------------------------------------ attention
@@ -923,12 +923,12 @@ __global__ void __launch_bounds__(matvec::kThreads, 3)
                                            partials, split_depth);
 }
 
-// Serves a thin product whose large operand TMA cannot read.
+// Serves a 16-bit matrix that TMA cannot read, times up to 32 vectors.
 template <typename T>
-__global__ void __launch_bounds__(unaligned::kThreads, 4)
-    matmul_unaligned(const T* a, const T* b, T* out, Sizes sizes, Strides a_strides,
-                     Strides b_strides, float* partials, int64 split_depth) {
-    unaligned::multiply<T>({a, b, out, sizes, a_strides, b_strides}, partials, split_depth);
+__global__ void __launch_bounds__(thin::kThreads, thin::kResidentBlocks)
+    matmul_thin(const T* a, const T* b, T* out, Sizes sizes, Strides a_strides, Strides b_strides,
+                int transposes, float* partials, int64 split_depth) {
+    thin::multiply<T>({a, b, out, sizes, a_strides, b_strides}, transposes, partials, split_depth);
 }
 
 // Follows a tuned kernel that has split k.

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 
 from .rows import transform
-from .rows.spans import cut_tile, load_span, pairwise, plus, store_span, sum_span, times
+from .rows.spans import cut_tile, load_span, pairwise, plus, store_span, sum_span, sum_spans, times
 from .rows.textbook import load_columns, program_per_row
 from .rows.wide_rows import Steps
 
@@ -66,7 +66,7 @@ def deviations_from(span, xs, pivot):
     ds = ()
     for i in tl.static_range(len(xs)):
         ds += (tl.where(span.masks[i], xs[i] - pivot, 0.0),)
-    return (sum_span(span, [d * d for d in ds]), sum_span(span, ds)), ds
+    return sum_spans(span, ([d * d for d in ds], ds)), ds
 
 
 @triton.jit

@@ -11,6 +11,7 @@ from .common.sizes import ceil_div, next_power_of_2, vector_size
 
 LINE_BYTES = 256  # of a tile's rows and of its columns
 THREAD_BYTES = 128
+BAND = 1
 # Where a tensor moves one element at a time, each takes a register and a mask of its own.
 SINGLE_SIDE, SINGLE_THREAD_ELEMENTS = 64, 16
 
@@ -34,7 +35,7 @@ def plain(x: torch.Tensor, out: torch.Tensor, *, block: int = 32, warps: int = 4
     transpose_plain[grid](x, out, height, width, x.stride(0), BLOCK=block, num_warps=warps)
 
 
-@triton.jit(do_not_specialize=["height", "width", "stride", "across"])
+@triton.jit(do_not_specialize=["height", "width", "stride", "across", "band"])
 def transpose_tile(
     x_ptr,
     out_ptr,
@@ -42,6 +43,7 @@ def transpose_tile(
     width,
     stride,
     across,
+    band,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     X_VECTOR: tl.constexpr,
@@ -53,8 +55,10 @@ def transpose_tile(
     """
     height = height // OUT_VECTOR * OUT_VECTOR
     width, stride = width // X_VECTOR * X_VECTOR, stride // X_VECTOR * X_VECTOR
-    rows = (tl.program_id(0) // across).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    columns = (tl.program_id(0) % across).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    top = tl.program_id(0) // (across * band) * band
+    i, down = tl.program_id(0) - top * across, tl.minimum(band, tl.num_programs(0) // across - top)
+    rows = (top + i % down).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    columns = (i // down).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     mask = (rows < height) & (columns < width)
     tile = tl.load(x_ptr + rows * stride + columns, mask=mask)
     tl.store(out_ptr + columns * height + rows, tile, mask=mask)
@@ -86,5 +90,16 @@ def tuned(
     rows, columns, warps = rows or own[0], block or own[1], warps or own[2]
     across = ceil_div(width, columns)
     transpose_tile[(ceil_div(height, rows) * across,)](
-        x, out, height, width, stride, across, rows, columns, x_vector, out_vector, num_warps=warps
+        x,
+        out,
+        height,
+        width,
+        stride,
+        across,
+        min(BAND, ceil_div(height, rows)),
+        rows,
+        columns,
+        x_vector,
+        out_vector,
+        num_warps=warps,
     )

@@ -94,6 +94,11 @@ class Builder:
         return partial(_solve_in_simulator if self.is_simulated else _solve_on_gpu, function)
 
 
+def has_operators_for_the_gpu() -> bool:
+    """Whether this process can no longer load some extension's build for the simulator."""
+    return not all(_has_registered.values())
+
+
 def _already_registered(name: str, wants_simulator: bool) -> Unavailable:
     """Loading a second build would end the process."""
     holder, wanted = ("GPU", "sim") if wants_simulator else ("simulator", "cuda")

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from ...bindings.extensions.loading import has_operators_for_the_gpu
 from ...reference.dtypes import DType
 from ...reference.fills import Shape
 from ..core.errors import Unsuitable
@@ -44,6 +45,8 @@ class Definition:
         """Runs the file if it has not run yet, so only a worker may call this."""
         # Any C++ beside a KernelBench `Model` is its rival's, and may build only for a GPU.
         needed = self.file_format is not KernelBench
+        # So is C++ that this process has already loaded for a GPU.
+        needed &= not (target.is_simulated and has_operators_for_the_gpu())
         loaded = load(self.path, target, self.settings, self.digest, needs_host_code=needed)
         return _as_format(self.file_format, loaded)
 

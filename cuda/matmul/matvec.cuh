@@ -46,6 +46,20 @@ __device__ void add_products(float (&sums)[kOwnRows][kVectors], Matrix<const T> 
     }
 }
 
+// Stores one element of the result, or of this split's partial result if there is one.
+template <typename T>
+__device__ void store_sum(Operands<T> operands, bool transposes, float* partials, Corner at,
+                          float sum) {
+    const auto [batches, m, n, k] = operands.sizes;
+    const int64 i = (blockIdx.y * batches + at.batch) * m * n +
+                    (transposes ? at.column * m + at.row : at.row * n + at.column);
+    if (partials) {
+        partials[i] = sum;
+    } else {
+        operands.out[i] = round_to<T>(sum);
+    }
+}
+
 // a is the matrix and b holds the vectors. A product with few rows comes as its transpose, bᵀaᵀ,
 // and `transposes` turns the result back. Split blockIdx.y sums `split_depth` of k (split_k.cuh).
 template <typename T, bool kKMajor, int kVectors>
@@ -80,15 +94,8 @@ __device__ void multiply(Operands<T> operands, bool transposes, float* partials,
         float sum = 0.0f;
 #pragma unroll
         for (int i = 0; i < kSharers; ++i) sum += shares[e][i];
-        const int64 i = corner.row + e % kRows, j = corner.column + e / kRows;
-        const int64 matrix = blockIdx.y * sizes.batches + corner.batch;
-        const int64 at =
-            matrix * sizes.m * sizes.n + (transposes ? j * sizes.m + i : i * sizes.n + j);
-        if (partials) {
-            partials[at] = sum;
-        } else {
-            operands.out[at] = round_to<T>(sum);
-        }
+        const Corner at{corner.batch, corner.row + e % kRows, corner.column + e / kRows};
+        store_sum(operands, transposes, partials, at, sum);
     }
 }
 

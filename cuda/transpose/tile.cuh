@@ -13,12 +13,15 @@ struct Tile {
     int64 x_stride, out_stride;
     int rows, columns;  // of x; a tile at the end has fewer
 
-    // The blocks go along the rows of tiles. A grid's second axis would end at 65535.
-    __device__ Tile(const T* all_x, T* all_out, int64 all_rows, int64 width, int64 stride, int side)
+    // The blocks go along the rows of tiles, or down and along bands of `band` such rows. They are
+    // counted on one axis, since a grid's second would end at 65535.
+    __device__ Tile(const T* all_x, T* all_out, int64 all_rows, int64 width, int64 stride, int side,
+                    unsigned band = 1)
         : x_stride(stride), out_stride(all_rows) {
-        const unsigned across = (width + side - 1) / side;
-        const int64 row = int64(blockIdx.x / across) * side;
-        const int64 column = int64(blockIdx.x % across) * side;
+        const unsigned across = (width + side - 1) / side, down = (all_rows + side - 1) / side;
+        const unsigned top = blockIdx.x / (across * band) * band, i = blockIdx.x - top * across;
+        const unsigned height = band == 1 ? 1 : min(band, down - top);
+        const int64 row = int64(top + i % height) * side, column = int64(i / height) * side;
         x = all_x + row * x_stride + column;
         out = all_out + column * out_stride + row;
         rows = min(all_rows - row, int64(side));

@@ -72,6 +72,29 @@ def test_a_vector_keeps_its_stride(shape, layout, target):
     assert_all_pass(check(request))
 
 
+@pytest.mark.parametrize(
+    ("shape", "layout", "dtype", "kernels"),
+    [
+        ((2, 1, 37, 2100), "nt", "float16", ["vector", "partials"]),
+        ((2, 1, 139, 72), "tn", "float32", ["vector"]),
+        ((136, 1, 40), "tt", "float32", ["vector"]),
+        ((2, 5, 72, 40), "nt", "float32", ["pointers", "repack"]),
+    ],
+)
+def test_a_few_rows_or_columns(shape, layout, dtype, kernels, target):
+    assert_all_pass(
+        check(request_for("matmul", ["triton"], target, [shape], [dtype], layout=layout))
+    )
+    *batch, m, n, k = shape
+    a, b = (
+        torch.ones(*batch, *sizes[:: 1 if major == "n" else -1], dtype=getattr(torch, dtype))
+        for major, sizes in zip(layout, ((m, k), (k, n)), strict=True)
+    )
+    with choose_target("sim").running(tracing=True) as launches:
+        abreast.matmul(a if layout[0] == "n" else a.mT, b if layout[1] == "n" else b.mT)
+    assert [each.launch.name.removeprefix("matmul_") for each in launches] == kernels
+
+
 def test_rows_of_whole_vectors_are_loaded_16_bytes_at_a_time():
     """Triton by itself would take 40 and 72 for sizes that need 2-byte loads."""
     a, b = (torch.randint(-2, 3, shape).half() for shape in ((24, 40), (40, 72)))

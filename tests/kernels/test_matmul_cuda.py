@@ -12,7 +12,7 @@ import torch
 from helpers import assert_all_pass, request_for
 
 from abreast.bindings.emulation.simulation import Simulation
-from abreast.bindings.launch.matmul import choice, ladder, matvec, persistent, pipelined
+from abreast.bindings.launch.matmul import choice, ladder, matvec, persistent, pipelined, thin
 from abreast.bindings.launch.matmul.split_k import Split
 from abreast.bindings.launch.problem import ProblemShape
 from abreast.bindings.runtime import plans
@@ -156,9 +156,19 @@ def test_a_matrix_times_a_few_vectors(target, sizes, layout, splits):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("sizes", [(2, 5, 131, 150), (1, 67, 32, 64), (3, 17, 9, 3)], ids=str)
+def test_a_thin_product(target, sizes, layout):
+    for splits, placement in (1, {"pitch": 3, "offset": 1}), (2, {"pitch": 8}):
+        a, b = operands(target, torch.float16, sizes, layout, **placement)
+        assert_exact(target, partial(thin.plan, splits=splits), a, b)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_mma_on_a_card_without_cp_async(layout):
     turing = choose_target("sim", "sm_75")
     assert_exact(turing, ladder.mma, *operands(turing, torch.float16, (1, 130, 21, 133), layout))
+    a, b = operands(turing, torch.float16, (1, 21, 70, 133), layout, pitch=1)
+    assert_exact(turing, partial(thin.plan, splits=1), a, b)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
@@ -174,7 +184,8 @@ def test_one_matrix_may_stand_for_a_whole_batch(hopper, dtype):
     [
         ((1, 2**16 + 8, 2**15 + 8, 8), "nn"),  # a large result
         ((1, 2**16 + 8, 24, 2**15 + 8), "nt"),  # a large a
-        ((1, 24, 2**16 + 1, 2**15 + 1), "tn"),  # a large b, repacked
+        ((1, 40, 2**16 + 1, 2**15 + 1), "tn"),  # a large b, repacked
+        ((1, 24, 2**16 + 1, 2**15 + 1), "nn"),  # and read where it lies
         ((1, 1, 2**16 + 1, 2**15 + 1), "nt"),  # a vector
         ((2**11 + 1, 1024, 1024, 8), "tt"),  # a large batch
         ((1, 2**31 + 8, 1, 1), "nn"),  # a size that TMA cannot count

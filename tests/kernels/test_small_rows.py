@@ -26,8 +26,8 @@ def plan_of(op, rows, width, dtype=FLOAT32, arch="sm_90"):
         (1, 16384, "sm_90", "team"),
         (1, 128256, "sm_90", "cluster"),
         (1, 128256, "sm_80", "partners"),
-        (25, 128256, "sm_90", "cluster"),
-        (26, 128256, "sm_90", "partners"),
+        (33, 128256, "sm_90", "cluster"),
+        (34, 128256, "sm_90", "partners"),
         (1, 131073, "sm_90", "partners"),
     ],
 )

@@ -8,6 +8,7 @@ from .schedule import Problem, Schedule, by_count, choose
 from .tiles import FOR_COLUMN_MAJOR_FMA, WIDE
 
 _SECTOR = 32  # bytes
+_SHORT_LINE = 32  # elements
 
 
 class _Worth(NamedTuple):
@@ -22,6 +23,7 @@ class _Worth(NamedTuple):
 
 _AGAINST_BANK_CONFLICTS = _Worth(1, 2**23)
 _AGAINST_NARROW_LOADS = _Worth(64, 2**23)
+_AGAINST_SHORT_LINES = _Worth(1024, 2**24)
 _AGAINST_SPLIT_SECTORS = _Worth(900, 2**33)
 
 
@@ -46,6 +48,12 @@ def choose_reading(a: Matrices, b: Matrices, problem: Problem, card: Card) -> Re
         return Reading(a, b, False, by_count(problem, card, FOR_COLUMN_MAJOR_FMA))
 
     left, right = a.for_tma(), b.for_tma()
+    if (
+        a.is_column_major
+        and problem.m <= _SHORT_LINE
+        and _AGAINST_SHORT_LINES.holds(problem.n, problem)
+    ):
+        left = a.padded_rows()  # the TMA takes as long over a short line as over a full one
     copies = [uses for x, read, uses in ((a, left, problem.n), (b, right, problem.m)) if read != x]
     is_worth = all(_AGAINST_NARROW_LOADS.holds(uses, problem) for uses in copies)
     if not (card.capability >= 90 and a.fits_tma and b.fits_tma and is_worth):

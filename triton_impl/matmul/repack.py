@@ -53,6 +53,21 @@ def matmul_repack(
         await_previous_kernel()
 
 
+def copier(source: Matrices, target: Matrices, is_second: bool = False) -> BoundKernel:
+    """Takes a tensor of each layout. The target's must be row-major."""
+    batch, m, n, pitch = target.batch, target.rows, target.columns, target.row_stride
+    widest = _WIDEST_TURNED_TILE if source.is_column_major else _WIDEST_TILE
+    block_n = min(next_power_of_2(pitch), widest)
+    block_m = _TILE_ELEMENTS // block_n
+    unit = common_unit([n], source.strides, source.itemsize)
+    return BoundKernel(
+        matmul_repack,
+        batch * ceil_div(m, block_m) * ceil_div(pitch, block_n),
+        *(source.strides, m, n, pitch, is_second, unit, block_m, block_n),
+        launch_pdl=can_overlap(),
+    )
+
+
 def repacker(
     source: Matrices, target: Matrices, is_second: bool = False
 ) -> Callable[[torch.Tensor], torch.Tensor]:
@@ -61,20 +76,10 @@ def repacker(
         return lambda x: x
     if target.is_column_major:
         source, target = source.transposed(), target.transposed()
-    batch, m, n, pitch = target.batch, target.rows, target.columns, target.row_stride
-    widest = _WIDEST_TURNED_TILE if source.is_column_major else _WIDEST_TILE
-    block_n = min(next_power_of_2(pitch), widest)
-    block_m = _TILE_ELEMENTS // block_n
-    unit = common_unit([n], source.strides, source.itemsize)
-    copy = BoundKernel(
-        matmul_repack,
-        batch * ceil_div(m, block_m) * ceil_div(pitch, block_n),
-        *(source.strides, m, n, pitch, is_second, unit, block_m, block_n),
-        launch_pdl=can_overlap(),
-    )
+    copy = copier(source, target, is_second)
 
     def repack(x: torch.Tensor) -> torch.Tensor:
-        packed = x.new_empty(batch, m, pitch)
+        packed = x.new_empty(target.batch, target.rows, target.row_stride)
         copy(x, packed)
         return packed
 

@@ -4,6 +4,9 @@ Each part's sums go to float32 scratch memory, and a second launch adds the part
 Atomic additions would need no second launch, but their order, and so the result, would vary.
 """
 
+from collections.abc import Callable
+
+import torch
 import triton
 import triton.language as tl
 
@@ -14,6 +17,8 @@ from ..common.sizes import ceil_div, next_power_of_2
 from .grouped import locate_tile
 from .multiples import as_multiple, as_multiples
 from .plain import count_tiles, multiply_tiles, store_tile, tile_indices
+
+Launch = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], None]  # takes a, b and the result
 
 _SUMMED_ELEMENTS = 4096  # by one program
 
@@ -64,10 +69,19 @@ def matmul_partials(partials_ptr, out_ptr, size, splits, SLOTS: tl.constexpr, BL
     tl.store(out_ptr + offsets, tl.sum(parts, 0), mask=offsets < size)
 
 
-def summer(splits: int, size: int) -> BoundKernel:
-    """Takes the partial sums, as [splits, size], and the result."""
+def summing(multiply: Launch, splits: int, size: int) -> Launch:
+    """Follows a launch that writes each split's `size` partial sums with one that adds them."""
+    if splits == 1:
+        return multiply
     slots = next_power_of_2(splits)
     block = _SUMMED_ELEMENTS // slots
-    return BoundKernel(
+    add = BoundKernel(
         matmul_partials, ceil_div(size, block), size, splits, slots, block, launch_pdl=can_overlap()
     )
+
+    def both(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+        partials = out.new_empty((splits, size), dtype=torch.float32)
+        multiply(a, b, partials)
+        add(partials, out)
+
+    return both

@@ -1,7 +1,5 @@
 """The tuned launcher, which puts the ladder's kernels together for each class of product."""
 
-from collections.abc import Callable
-
 import torch
 
 from ..common.bound_kernel import BoundKernel
@@ -11,17 +9,17 @@ from .matrices import Matrices
 from .multiples import common_unit
 from .operands import Reading, choose_reading
 from .persistent import matmul_persistent, matmul_tail
-from .repack import repacker
+from .repack import copier, repacker
 from .schedule import Problem
-from .split import matmul_pointers, summer
+from .split import Launch, matmul_pointers, summing
 from .tiles import Tile
 from .tma import describer
-
-Launch = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], None]
+from .vector import by_vector
 
 # Columns that are stored at once. A wide tile would take a stage's shared memory, and a row that
 # is stored an element at a time takes registers for each address.
 _ALIGNED_STORE, _UNALIGNED_STORE = 128, 32
+_FEW_ROWS = 32
 
 
 def _by_pointers(reading: Reading, problem: Problem) -> Launch:
@@ -80,27 +78,56 @@ def _by_tma(reading: Reading, problem: Problem, card: Card) -> Launch:
     return both
 
 
+def _by_tiles(left: Matrices, right: Matrices, problem: Problem, card: Card) -> Launch:
+    reading = choose_reading(left, right, problem, card)
+    repack_a = repacker(left, reading.a)
+    repack_b = repacker(right, reading.b, is_second=reading.a != left)
+    multiply = summing(
+        _by_tma(reading, problem, card) if reading.by_tma else _by_pointers(reading, problem),
+        reading.schedule.splits,
+        problem.batch * problem.m * problem.n,
+    )
+    return lambda a, b, out: multiply(repack_a(a), repack_b(b), out)
+
+
+def _as_its_transpose(left: Matrices, right: Matrices, card: Card) -> Launch:
+    """Multiplies the operands' transposes in the other order, and turns the result round."""
+    batch, m, n, itemsize = left.batch, left.rows, right.columns, left.itemsize
+    multiply = _choose_launch(right.transposed(), left.transposed(), card)
+    if m == 1:
+        return lambda a, b, out: multiply(b, a, out)
+    turn = copier(
+        Matrices.row_major(batch, n, m, m, itemsize).transposed(),
+        Matrices.row_major(batch, m, n, n, itemsize),
+    )
+
+    def both(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+        turned = torch.empty_like(out)
+        multiply(b, a, turned)
+        turn(turned, out)
+
+    return both
+
+
+def _choose_launch(left: Matrices, right: Matrices, card: Card) -> Launch:
+    problem = Problem(left.batch, left.rows, right.columns, left.columns, left.itemsize)
+    _, m, n, k, itemsize = problem
+    matrix = right if m < n else left
+    wants_vector_kernel = min(m, n) == 1 and k > 0 and (itemsize == 4 or not matrix.is_aligned())
+    # A column-major b in float32 would need a copy, which takes longer than a few rows' product.
+    spares_a_copy = itemsize == 4 and right.is_column_major and m <= _FEW_ROWS < n
+    if m < n and (wants_vector_kernel or spares_a_copy):
+        return _as_its_transpose(left, right, card)
+    if wants_vector_kernel:
+        return by_vector(left, right, card)
+    return _by_tiles(left, right, problem, card)
+
+
 class Tuned:
     """Decides everything once, for inputs that are laid out like these."""
 
     def __init__(self, a: torch.Tensor, b: torch.Tensor) -> None:
-        card, left, right = current_card(), Matrices.of(a), Matrices.of(b)
-        problem = Problem(left.batch, left.rows, right.columns, left.columns, left.itemsize)
-        reading = choose_reading(left, right, problem, card)
-        self._repack_a = repacker(left, reading.a)
-        self._repack_b = repacker(right, reading.b, is_second=reading.a != left)
-        self._multiply = (
-            _by_tma(reading, problem, card) if reading.by_tma else _by_pointers(reading, problem)
-        )
-        splits = reading.schedule.splits
-        self._partials = splits, problem.batch * problem.m * problem.n
-        self._sum = summer(*self._partials) if splits > 1 else None
+        self._launch = _choose_launch(Matrices.of(a), Matrices.of(b), current_card())
 
     def __call__(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-        a, b = self._repack_a(a), self._repack_b(b)
-        if self._sum:
-            partials = out.new_empty(self._partials, dtype=torch.float32)
-            self._multiply(a, b, partials)
-            self._sum(partials, out)
-        else:
-            self._multiply(a, b, out)
+        self._launch(a, b, out)

@@ -20,7 +20,7 @@ from ..rows.spans import (
     own_chunk,
     pairwise,
     store_span,
-    sum_span,
+    sum_spans,
     times,
 )
 
@@ -32,15 +32,16 @@ def sum_rows(span, terms, row, rows, known_ptr, posted_ptr):
     If a row is cut into chunks, one launch leaves each chunk's sums in `posted`, and a later one
     finds their totals in `known`.
     """
-    sums = ()
-    for i in tl.static_range(len(terms)):
-        place, exists = row * len(terms) + i, row < rows
-        if known_ptr is not None:
-            sums += (tl.load(known_ptr + place, mask=exists, other=0.0),)
-        else:
-            sums += (sum_span(span, terms[i]),)
-            if posted_ptr is not None:
-                tl.store(posted_ptr + place, sums[i], mask=exists)
+    first, exists = row * len(terms), row < rows
+    if known_ptr is not None:
+        sums = ()
+        for i in tl.static_range(len(terms)):
+            sums += (tl.load(known_ptr + first + i, mask=exists, other=0.0),)
+    else:
+        sums = sum_spans(span, terms)
+        if posted_ptr is not None:
+            for i in tl.static_range(len(terms)):
+                tl.store(posted_ptr + first + i, sums[i], mask=exists)
     return sums
 
 

@@ -125,22 +125,60 @@ def store_span(base, span, parts):
 
 
 @triton.jit
+def _combine_strips(span, parts, combine: tl.constexpr):
+    """Combining the strips elementwise first leaves one block to shuffle."""
+    combined = parts[0]
+    for i in tl.static_range(1, len(parts) - len(span.in_head)):
+        combined = combine(combined, parts[i])
+    return combined
+
+
+@triton.jit
 def _reduce(span, parts, across: tl.constexpr, combine: tl.constexpr):
     """Reduces the span to one value for each row, which is a column if it has several rows."""
     IS_TILE: tl.constexpr = len(parts[0].shape) == 2
-    STRIPS: tl.constexpr = len(parts) - len(span.in_head)
-    combined = parts[0]  # combining the strips elementwise first leaves one block to shuffle
-    for i in tl.static_range(1, STRIPS):
-        combined = combine(combined, parts[i])
-    result = across(combined, -1, keep_dims=IS_TILE)
+    result = across(_combine_strips(span, parts, combine), -1, keep_dims=IS_TILE)
     if len(span.in_head) > 0:
-        result = combine(result, across(parts[STRIPS], -1, keep_dims=IS_TILE))
+        result = combine(result, across(parts[len(parts) - 1], -1, keep_dims=IS_TILE))
     return result
 
 
 @triton.jit
 def sum_span(span, parts):
     return _reduce(span, parts, tl.sum, plus)
+
+
+@triton.jit
+def _add_twos(a0, a1, b0, b1):
+    return a0 + b0, a1 + b1
+
+
+@triton.jit
+def _add_fours(a0, a1, a2, a3, b0, b1, b2, b3):
+    return a0 + b0, a1 + b1, a2 + b2, a3 + b3
+
+
+@triton.jit
+def _sum_together(blocks):
+    IS_TILE: tl.constexpr = len(blocks[0].shape) == 2
+    if len(blocks) == 1:
+        sums = (tl.sum(blocks[0], -1, keep_dims=IS_TILE),)
+    else:
+        sums = tl.reduce(blocks, -1, _add_twos if len(blocks) == 2 else _add_fours, IS_TILE)
+    return sums
+
+
+@triton.jit
+def sum_spans(span, terms):
+    """As `sum_span` for each of one, two or four terms, whose warps then meet only once."""
+    strips, edges = (), ()
+    for i in tl.static_range(len(terms)):
+        strips += (_combine_strips(span, terms[i], plus),)
+        edges += (terms[i][len(terms[i]) - 1],)
+    sums = _sum_together(strips)
+    if len(span.in_head) > 0:
+        sums = pairwise(sums, _sum_together(edges), plus)
+    return sums
 
 
 @triton.jit

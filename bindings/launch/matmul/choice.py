@@ -3,7 +3,7 @@
 from ....reference.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from ..plan import Plan
 from ..problem import ProblemShape, for_each_dtype, instantiate
-from . import ladder, matvec, persistent, pipelined, unaligned
+from . import ladder, matvec, persistent, pipelined, thin
 from .operands import Product
 
 KERNELS = [
@@ -15,7 +15,7 @@ KERNELS = [
     *(instantiate("matmul_pipelined", FLOAT32, *tile) for tile in pipelined.TILES),
     *(
         instantiate(f"matmul_{name}", dtype)
-        for name in ("mma", "wgmma", "repack", "unaligned")
+        for name in ("mma", "wgmma", "repack", "thin")
         for dtype in (FLOAT16, BFLOAT16)
     ),
     *for_each_dtype("matmul_plain"),
@@ -39,10 +39,10 @@ def tuned(problem: ProblemShape, *, splits: int | None = None) -> Plan:
 
     has_wgmma = problem.arch.capability == 90 and problem.dtype != FLOAT32
     has_wgmma = has_wgmma and product.sizes.suits_tma
+    if problem.dtype != FLOAT32 and min(m, n) > 1 and thin.suits(product):
+        return thin.plan(problem, splits)
     if min(m, n) <= matvec.MOST_VECTORS and not (has_wgmma and product.aligned() == product):
         return matvec.plan(problem, splits)
-    if problem.dtype != FLOAT32 and unaligned.suits(product):
-        return unaligned.plan(problem, splits)
     if has_wgmma:
         return persistent.plan(problem, splits)
     if problem.dtype == FLOAT32:

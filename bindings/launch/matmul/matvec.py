@@ -13,9 +13,8 @@ _RESIDENT_BLOCKS = 3  # on a multiprocessor
 
 
 def plan(problem: ProblemShape, splits: int | None) -> Plan:
-    product = Product.of(problem)
-    if transposes := product.sizes.m < product.sizes.n:
-        product = Product(product.b, product.a)
+    given = Product.of(problem)
+    product = given.tall()
     sizes, is_k_major = product.sizes, product.a.is_k_major
     vectors = 1 if sizes.n == 1 else MOST_VECTORS
     rows, depth = (32, 256) if is_k_major else (128, 64)  # that a block loads at a time
@@ -25,5 +24,5 @@ def plan(problem: ProblemShape, splits: int | None) -> Plan:
 
     kernel = problem.kernel("matmul_matvec", str(is_k_major).lower(), vectors)
     config = LaunchConfig((tiles, split.parts), (32, 8), programmatic=True)
-    arguments = *product.arguments(), int(transposes), split.partials, split.steps * depth
+    arguments = *product.arguments(), int(product != given), split.partials, split.steps * depth
     return split.plan(problem, sizes, KernelLaunch(kernel, config, arguments))

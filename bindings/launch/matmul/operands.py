@@ -137,6 +137,10 @@ class Product:
     def sizes(self) -> Sizes:
         return Sizes(self.a.batches, self.a.rows, self.b.rows, self.a.depth)
 
+    def tall(self) -> "Product":
+        """This product or its transpose, whichever has more rows."""
+        return self if self.a.rows >= self.b.rows else Product(self.b, self.a)
+
     def aligned(self) -> "Product":
         """With a copy in place of any operand that TMA and cp.async cannot read."""
         both = self.a, self.b
@@ -149,9 +153,9 @@ class Product:
         return self.a.name, self.b.name, out, self.sizes, self.a.strides, b_strides
 
 
-def after_repacking(given: Product, plan: Plan) -> Plan:
-    """Puts first the launches that make the copies in `given.aligned()`."""
-    used, steps, scratch = given.aligned(), [], []
+def after_repacking(given: Product, plan: Plan, used: Product | None = None) -> Plan:
+    """Puts first the launches that make the copies in `used`, or else in `given.aligned()`."""
+    used, steps, scratch = used or given.aligned(), [], []
     for source, copy in (given.a, used.a), (given.b, used.b):
         if copy == source:
             continue

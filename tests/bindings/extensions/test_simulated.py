@@ -9,6 +9,8 @@ from abreast.bindings.compiler.source import Preprocessing
 from abreast.bindings.errors import Unavailable
 from abreast.bindings.extensions import loading
 from abreast.bindings.extensions.kernel_edits import without_kernel_bodies
+from abreast.compare.loaders.definition import Definition
+from abreast.compare.loaders.formats import Declared
 
 FEATURES = Path(__file__).with_name("features.py")
 EXTENSION = EXAMPLES / "formats" / "extension.cu"
@@ -61,6 +63,12 @@ def test_operators_are_not_registered_for_a_second_device(is_simulated, device, 
     builder = loading.Builder(sim.arch, is_simulated, Preprocessing())
     with pytest.raises(Unavailable, match=f"twice registers operators.*--device {device}"):
         builder._load({"name": "twice", "cpp_sources": ["TORCH_LIBRARY(twice, m) {}"]})
+
+
+def test_an_operation_loads_though_its_operators_are_taken_by_the_gpu(sim, monkeypatch):
+    monkeypatch.setitem(loading._has_registered, "features", False)
+    definition = Definition("features.py", FEATURES, Declared, digest="taken")
+    assert definition.load(sim).reference(precise=False)(1) == 2
 
 
 @pytest.mark.gpu

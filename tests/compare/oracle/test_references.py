@@ -75,11 +75,13 @@ def misplaced_eps(x):
         ("x / (x.norm(2, 1, True) + 1e-9)", lambda x: x / x.norm(2, 1, True), "(6, 33)", "zeros"),
         ("x.sum(1)", lambda x: x[:, : x.shape[1] // 4 * 4].sum(1), "(6, 32)", "6x29"),
         ("x / (x.norm(2, 1, True) ** 2 + 1e-5).sqrt()", misplaced_eps, "(6, 33)", "tiny values"),
-        ("x.amax(1)", lambda x: x[:, :99].amax(1), "(2, 33), (9000, 130)", "x130"),
+        ("x.amax(1)", lambda x: x[:, :99].amax(1), "(2, 33), (9000, 130)", "2x130"),
         ("x.amax(1)", lambda x: x[:, :-1].amax(1), "(2, 1025)", "heavy ends"),
     ],
 )
-def test_hard_values_and_turning_them_off(reference, function, shapes, words, check):
+def test_hard_values_and_turning_them_off(reference, function, shapes, words, check, target):
+    if "9000" in shapes and not target.is_simulated:
+        pytest.skip("a GPU runs the large shape itself")
     source = f"def reference(x): return {reference}\n"
     assert words in check(source, function, shapes=shapes)
     assert check(f"{source}LARGE_VALUES = False", function, shapes=shapes) is None
