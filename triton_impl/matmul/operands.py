@@ -59,9 +59,11 @@ def choose_reading(a: Matrices, b: Matrices, problem: Problem, card: Card) -> Re
     if not (card.capability >= 90 and a.fits_tma and b.fits_tma and is_worth):
         return Reading(a, b, False, choose(problem, card, by_tma=False))
 
-    schedule = choose(problem, card, by_tma=True)
-    if not is_float32:
-        right = _on_whole_sectors(right, problem.m, problem)
-        if schedule.tile.n < WIDE.n:  # the widest tile does enough with each load of a to hide it
-            left = _on_whole_sectors(left, problem.n, problem)
+    if is_float32:
+        return Reading(left, right, True, choose(problem, card, by_tma=True))
+    right = _on_whole_sectors(right, problem.m, problem)
+    splits_sectors = not left.is_aligned(_SECTOR), not right.is_aligned(_SECTOR)
+    schedule = choose(problem._replace(splits_sectors=splits_sectors), card, by_tma=True)
+    if schedule.tile.n < WIDE.n:  # the widest tile does enough with each load of a to hide it
+        left = _on_whole_sectors(left, problem.n, problem)
     return Reading(left, right, True, schedule)

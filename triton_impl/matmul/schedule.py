@@ -16,9 +16,10 @@ _MAX_SPLITS = 128
 
 # Nanoseconds on an H200. Only their proportions matter.
 _PER_64_OF_K = {WIDE: 640, SQUARE: 335, HALF: 195, QUARTER: 135, EIGHTH: 110}
+_PER_LINE, _PER_SPLIT_LINE = 1.2, 2.1  # for the TMA to load 64 values, on whole sectors or not
 _PER_RESULT = 0.03  # to store a tile
 _SECOND_LAUNCH = 1500
-_BESIDE = 0.6  # of its own time, is what a tail adds when it runs beside the main launch
+_BESIDE = 0.6  # of its own time, is what small tiles add when they run beside the main launch
 _PER_PARTIAL_SUM = 0.0012  # to write it and read it again, with the whole GPU at work
 _PER_INPUT_BYTE = 0.00025  # from memory, likewise
 
@@ -36,6 +37,7 @@ class Problem(NamedTuple):
     n: int
     k: int
     itemsize: int
+    splits_sectors: tuple[bool, bool] = (False, False)  # whether the lines of a, and of b, do
 
     def tiles(self, tile: Tile) -> int:
         return self.batch * tile.covering(self.m, self.n)
@@ -57,8 +59,12 @@ class Schedule(NamedTuple):
     tail: Tile | None = None  # a second launch cuts the tiles of the last round into these
 
 
-def _time(tile: Tile, k: int) -> float:
-    return _PER_64_OF_K[tile] * k / 64 + _PER_RESULT * tile.m * tile.n
+def _time(problem: Problem, tile: Tile, splits: int = 1) -> float:
+    step: float = _PER_64_OF_K[tile]
+    if any(problem.splits_sectors):
+        of_a, of_b = (_PER_SPLIT_LINE if each else _PER_LINE for each in problem.splits_sectors)
+        step = max(step, tile.m * of_a + tile.n * of_b)
+    return step * (problem.k // splits) / 64 + _PER_RESULT * tile.m * tile.n
 
 
 def _whole_tiles(problem: Problem, tile: Tile, card: Card) -> Schedule:
@@ -84,26 +90,30 @@ def _with_tails(problem: Problem, tile: Tile, card: Card) -> Iterator[tuple[floa
         room -= main.tile.stages * main.tile.stage_bytes(itemsize)
     for tail in (SQUARE, HALF, QUARTER, EIGHTH):
         if left_over < left_over * tail.covering(tile.m, tile.n) <= card.multiprocessors:
-            own = _time(tail, problem.k)
-            extra = _BESIDE * own if is_beside else own + _SECOND_LAUNCH
+            own = _time(problem, tail)
+            share = _BESIDE if tail in (QUARTER, EIGHTH) else 1
+            extra = share * own if is_beside else own + _SECOND_LAUNCH
             schedule = main._replace(tail=problem.clip(tail).within(room, itemsize))
-            yield rounds * _time(tile, problem.k) + extra, schedule
+            yield rounds * _time(problem, tile) + extra, schedule
 
 
 def estimates(problem: Problem, card: Card) -> Iterator[tuple[float, Schedule]]:
     """Each way to feed the tensor cores through the TMA, with its time."""
-    batch, m, n, k, itemsize = problem
+    batch, m, n, k, itemsize, _ = problem
     reading = _PER_INPUT_BYTE * batch * (m + n) * k * itemsize
     for tile in _PER_64_OF_K:
         if tile != EIGHTH and (2 * m <= tile.m or 2 * n <= tile.n):
             continue
         whole = _whole_tiles(problem, tile, card)
         rounds = ceil_div(problem.tiles(tile), card.multiprocessors)
-        yield max(rounds * _time(tile, k), reading), whole
+        yield max(rounds * _time(problem, tile), reading), whole
         yield from _with_tails(problem, tile, card)
         if (splits := problem.splits_to_fill(whole.tile, card.multiprocessors)) > 1:
             summing = _SECOND_LAUNCH + _PER_PARTIAL_SUM * splits * batch * m * n
-            yield max(_time(tile, k // splits), reading) + summing, whole._replace(splits=splits)
+            yield (
+                max(_time(problem, tile, splits), reading) + summing,
+                whole._replace(splits=splits),
+            )
 
 
 def _for_few_rows(problem: Problem, card: Card) -> Schedule:

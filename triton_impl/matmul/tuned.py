@@ -23,7 +23,7 @@ _FEW_ROWS = 32
 
 
 def _by_pointers(reading: Reading, problem: Problem) -> Launch:
-    (a, b, _, schedule), (batch, m, n, k, itemsize) = reading, problem
+    (a, b, _, schedule), (batch, m, n, k, itemsize, _) = reading, problem
     tile = schedule.tile
     adjacent = [n, k, m] if a.is_column_major else [n, k]
     unit = common_unit(adjacent, (*a.strides, *b.strides), itemsize)
@@ -39,7 +39,7 @@ def _by_pointers(reading: Reading, problem: Problem) -> Launch:
 
 
 def _by_tma(reading: Reading, problem: Problem, card: Card) -> Launch:
-    (left, right, _, schedule), (batch, m, n, k, itemsize) = reading, problem
+    (left, right, _, schedule), (batch, m, n, k, itemsize, _) = reading, problem
     main, splits, is_persistent, tail = schedule
     result = Matrices.row_major(batch, m, n, n, itemsize)
     # With nothing left to overlap, pointers are as fast, if Triton sees that rows are aligned.
@@ -111,7 +111,7 @@ def _as_its_transpose(left: Matrices, right: Matrices, card: Card) -> Launch:
 
 def _choose_launch(left: Matrices, right: Matrices, card: Card) -> Launch:
     problem = Problem(left.batch, left.rows, right.columns, left.columns, left.itemsize)
-    _, m, n, k, itemsize = problem
+    _, m, n, k, itemsize, _ = problem
     matrix = right if m < n else left
     wants_vector_kernel = min(m, n) == 1 and k > 0 and (itemsize == 4 or not matrix.is_aligned())
     # A column-major b in float32 would need a copy, which takes longer than a few rows' product.

@@ -13,7 +13,7 @@ from .layout import Section, describe_input, grouped, microseconds, unique
 NEEDS_GPU = "Times, and torch beside them, need a GPU."
 
 _COST_HEADERS = ["bytes loaded", "stored", "sectors", "instructions", "barriers"]
-_EXPLAINED = {"GB/s", "TFLOP/s", "of bare", "vs torch", "vs best peer"}
+_EXPLAINED = ("host", "vs torch", "vs best peer", "GB/s", "TFLOP/s", "of bare")
 _METHODS = {"graph": "in CUDA graphs", "cupti": "by CUPTI"}
 
 
@@ -145,7 +145,7 @@ def _legend(report: BenchReport) -> list[str]:
     shown = unique(name for own in grouped(timed, lambda r: r.op) for name in _time_headers(own))
     sentences = [
         f"cold, warm: {legends.meaning('cold, warm')}, {methods}.",
-        legends.explain(["host", *(name for name in shown if name in _EXPLAINED)]),
+        legends.explain(name for name in _EXPLAINED if name in shown),
         f"share: of the ceiling, which is {report.ceiling.copy:.0f} GB/s to copy "
         f"and {report.ceiling.read:.0f} to read.",
     ]

@@ -191,7 +191,7 @@ def test_a_kernel_with_no_formula_is_said_to_have_none():
 
 @pytest.mark.parametrize(
     ("op", "shape"),
-    [("softmax", (4, 33)), ("softmax", (9, 4097)), ("softmax", (2, 70001)), ("add", (65537,))],
+    [("softmax", (4, 33)), ("softmax", (9, 4097)), ("softmax", (2, 140001)), ("add", (65537,))],
 )
 def test_the_tuned_kernels_formulas_give_the_traced_elements(op, shape, sim):
     """The printed text is evaluated for each thread, and must reach the share that it claims."""
