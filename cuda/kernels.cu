@@ -795,8 +795,9 @@ __global__ void transpose_padded(const T* x, T* out, int64 rows, int64 width, in
 
 template <typename T>
 __global__ void __launch_bounds__(transposition::kLanes* transposition::kTeams, 4)
-    transpose_packed(const T* x, T* out, int64 rows, int64 width, int64 stride, unsigned band) {
-    transposition::packed<T>({x, out, rows, width, stride, transposition::kPackedSide<T>, band});
+    transpose_packed(const T* x, T* out, int64 rows, int64 width, int64 stride) {
+    using namespace transposition;
+    packed<T>({x, out, rows, width, stride, kPackedSide<T>, Order::kDown});
 }
 
 // ------------------------------------------------------------------------------------ attention

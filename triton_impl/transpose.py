@@ -11,9 +11,9 @@ from .common.sizes import ceil_div, next_power_of_2, vector_size
 
 LINE_BYTES = 256  # of a tile's rows and of its columns
 THREAD_BYTES = 128
-BAND = 1
 # Where a tensor moves one element at a time, each takes a register and a mask of its own.
-SINGLE_SIDE, SINGLE_THREAD_ELEMENTS = 64, 16
+SINGLE_THREAD_ELEMENTS = 16
+SINGLE_TILE = 128, 32  # tall, since the sectors at the ends of a stored line are written twice
 
 
 @triton.jit
@@ -35,15 +35,14 @@ def plain(x: torch.Tensor, out: torch.Tensor, *, block: int = 32, warps: int = 4
     transpose_plain[grid](x, out, height, width, x.stride(0), BLOCK=block, num_warps=warps)
 
 
-@triton.jit(do_not_specialize=["height", "width", "stride", "across", "band"])
+@triton.jit(do_not_specialize=["height", "width", "stride", "down"])
 def transpose_tile(
     x_ptr,
     out_ptr,
     height,
     width,
     stride,
-    across,
-    band,
+    down,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     X_VECTOR: tl.constexpr,
@@ -55,10 +54,9 @@ def transpose_tile(
     """
     height = height // OUT_VECTOR * OUT_VECTOR
     width, stride = width // X_VECTOR * X_VECTOR, stride // X_VECTOR * X_VECTOR
-    top = tl.program_id(0) // (across * band) * band
-    i, down = tl.program_id(0) - top * across, tl.minimum(band, tl.num_programs(0) // across - top)
-    rows = (top + i % down).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    columns = (i // down).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    # Consecutive programs go down x, and so write the rows of `out` in order.
+    rows = (tl.program_id(0) % down).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    columns = (tl.program_id(0) // down).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     mask = (rows < height) & (columns < width)
     tile = tl.load(x_ptr + rows * stride + columns, mask=mask)
     tl.store(out_ptr + columns * height + rows, tile, mask=mask)
@@ -66,11 +64,11 @@ def transpose_tile(
 
 @lru_cache(maxsize=1024)
 def _choose_tile(height: int, width: int, itemsize: int, is_packed: bool) -> tuple[int, int, int]:
-    """Returns its rows, columns and warps. It is square, unless x is too thin to fill a square."""
-    side = LINE_BYTES // itemsize if is_packed else SINGLE_SIDE
+    """Returns its rows, columns and warps. If x is too thin to fill it, it grows the other way."""
+    tall, wide = (LINE_BYTES // itemsize,) * 2 if is_packed else SINGLE_TILE
     per_thread = THREAD_BYTES // itemsize if is_packed else SINGLE_THREAD_ELEMENTS
-    columns = min(side * side // min(next_power_of_2(height), side), next_power_of_2(width))
-    rows = min(side * side // columns, next_power_of_2(height))
+    columns = min(tall * wide // min(next_power_of_2(height), tall), next_power_of_2(width))
+    rows = min(tall * wide // columns, next_power_of_2(height))
     return rows, columns, max(rows * columns // (32 * per_thread), 1)
 
 
@@ -88,18 +86,7 @@ def tuned(
     out_vector = math.gcd(height, longest)
     own = _choose_tile(height, width, itemsize, x_vector == out_vector == longest)
     rows, columns, warps = rows or own[0], block or own[1], warps or own[2]
-    across = ceil_div(width, columns)
-    transpose_tile[(ceil_div(height, rows) * across,)](
-        x,
-        out,
-        height,
-        width,
-        stride,
-        across,
-        min(BAND, ceil_div(height, rows)),
-        rows,
-        columns,
-        x_vector,
-        out_vector,
-        num_warps=warps,
+    down = ceil_div(height, rows)
+    transpose_tile[(down * ceil_div(width, columns),)](
+        x, out, height, width, stride, down, rows, columns, x_vector, out_vector, num_warps=warps
     )

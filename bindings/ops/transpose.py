@@ -36,8 +36,6 @@ def torch_peer(x: torch.Tensor) -> torch.Tensor:
 _SIDE, _WARPS = 32, 8
 _LANES, _TEAMS = 16, 16
 
-BAND = 1
-
 _STEPS = ("transpose_plain", "transpose_tiled", "transpose_padded")
 
 KERNELS = [kernel for name in (*_STEPS, "transpose_packed") for kernel in for_each_dtype(name)]
@@ -55,5 +53,4 @@ plain, tiled, padded = (partial(_block_per_tile, step, _SIDE, (_SIDE, _WARPS)) f
 
 def tuned(problem: ProblemShape) -> Plan:
     side = _LANES * problem.pack_size
-    plan = _block_per_tile("transpose_packed", side, (_LANES, _TEAMS), problem)
-    return plan.with_more(min(BAND, ceil_div(problem.sizes["r"], side)))
+    return _block_per_tile("transpose_packed", side, (_LANES, _TEAMS), problem)

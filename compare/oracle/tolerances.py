@@ -22,6 +22,7 @@ _STEP_ROUNDINGS = 32  # of an input that changes only by a small step
 _SMALL_STEP = 2**-6
 _FP8_SUMS = 2**-10  # the share of a sum that Hopper's tensor cores may lose on fp8 operands
 _NOISE = 16  # times the reference's own error, for a result that cancels to nothing
+_FLOAT64_REMAINDER = 2**-30
 _NUDGE = 2**-7  # large, so that a result which jumps does not look endlessly sensitive
 _FEW_RESULTS = 64  # with fewer, one nudge may by chance move none
 _ROUNDED_RUNS = 8
@@ -94,6 +95,8 @@ def of_results(
             slips = gap_between(evaluation.rounded[name], exact)
             # The gradient of a bias before a norm is 0, so that all of it is rounding error.
             is_noise = typical < typical_size(slips) * (1 / 4 if is_narrow else 64)
+            # Or it cancels exactly in its own dtype, and only float64 leaves a remainder.
+            is_noise |= typical < _FLOAT64_REMAINDER and not evaluation.rounded[name].double().any()
             factor = _NOISE if is_noise else 2 * rules.allows_own_error
             absolute = max(absolute, factor * float(slips.max()))
         rounding = own_dtype.unit_roundoff + dtype_of(exact).unit_roundoff

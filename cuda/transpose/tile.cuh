@@ -5,6 +5,9 @@
 
 namespace transposition {
 
+// Which way consecutive blocks go through x. Going down, they write the rows of `out` in order.
+enum class Order { kAcross, kDown };
+
 // A tile of x, and its mirror image in `out`.
 template <typename T>
 struct Tile {
@@ -13,15 +16,15 @@ struct Tile {
     int64 x_stride, out_stride;
     int rows, columns;  // of x; a tile at the end has fewer
 
-    // The blocks go along the rows of tiles, or down and along bands of `band` such rows. They are
-    // counted on one axis, since a grid's second would end at 65535.
+    // The blocks are counted on one axis, since a grid's second would end at 65535.
     __device__ Tile(const T* all_x, T* all_out, int64 all_rows, int64 width, int64 stride, int side,
-                    unsigned band = 1)
+                    Order order = Order::kAcross)
         : x_stride(stride), out_stride(all_rows) {
-        const unsigned across = (width + side - 1) / side, down = (all_rows + side - 1) / side;
-        const unsigned top = blockIdx.x / (across * band) * band, i = blockIdx.x - top * across;
-        const unsigned height = band == 1 ? 1 : min(band, down - top);
-        const int64 row = int64(top + i % height) * side, column = int64(i / height) * side;
+        const bool goes_down = order == Order::kDown;
+        const unsigned count = ((goes_down ? all_rows : width) + side - 1) / side;
+        const int64 inner = int64(blockIdx.x % count) * side;
+        const int64 outer = int64(blockIdx.x / count) * side;
+        const int64 row = goes_down ? inner : outer, column = goes_down ? outer : inner;
         x = all_x + row * x_stride + column;
         out = all_out + column * out_stride + row;
         rows = min(all_rows - row, int64(side));

@@ -116,3 +116,8 @@ def test_the_last_block_past_2_to_the_31_elements(name, backend, sim, only_if_ex
     got, due = (each[0] if isinstance(each, tuple) else each for each in results)
     is_right = torch.isclose(got[1 - past :], due, rtol=2e-3, atol=1e-4)
     assert is_right.view(past - 1, -1).all(1).any()
+
+
+def test_a_gradient_of_exactly_zero_is_not_held_to_float64s_remainder(target):
+    request = request_for("layernorm", ["triton"], target, [(1031, 1)], ["bfloat16"])
+    assert_all_pass(check(replace(request, gradients=True)))

@@ -76,7 +76,7 @@ def test_a_vector_keeps_its_stride(shape, layout, target):
     ("shape", "layout", "dtype", "kernels"),
     [
         ((2, 1, 37, 2100), "nt", "float16", ["vector", "partials"]),
-        ((2, 1, 139, 72), "tn", "float32", ["vector"]),
+        ((2, 1, 139, 72), "tn", "float32", ["vector", "partials"]),
         ((136, 1, 40), "tt", "float32", ["vector"]),
         ((2, 5, 72, 40), "nt", "float32", ["pointers", "repack"]),
     ],

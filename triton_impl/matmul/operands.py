@@ -8,7 +8,7 @@ from .schedule import Problem, Schedule, by_count, choose
 from .tiles import FOR_COLUMN_MAJOR_FMA, WIDE
 
 _SECTOR = 32  # bytes
-_SHORT_LINE = 32  # elements
+_SHORT_LINE = 24  # elements
 
 
 class _Worth(NamedTuple):

@@ -131,9 +131,10 @@ def _for_few_rows(problem: Problem, card: Card) -> Schedule:
 def by_count(problem: Problem, card: Card, choices: tuple[Tile, ...]) -> Schedule:
     """The largest tile that gives enough programs, counting those that a split would add."""
     wanted = _SMALL_PROGRAMS * card.multiprocessors
+    long_k = _LONG_K // 4 if min(problem.m, problem.n) <= _FEW_ROWS else _LONG_K
     for choice in choices:
         tile = problem.clip(choice).within(card.shared_bytes, problem.itemsize)
-        splits = problem.splits_to_fill(tile, wanted) if problem.k >= _LONG_K else 1
+        splits = problem.splits_to_fill(tile, wanted) if problem.k >= long_k else 1
         if choice is not choices[0]:
             is_enough = problem.tiles(tile) * splits >= wanted // 3
         else:  # the largest gains little, so it must fill its rounds well without a split

@@ -19,9 +19,9 @@ from .split import Launch, summing
 from .tiles import Tile
 
 # Each is long along the contiguous axis.
-FOR_ROW_MAJOR = Tile(8, 1, 512, warps=4, stages=1)
-FOR_COLUMN_MAJOR = Tile(128, 1, 32, warps=4, stages=1)
-PROGRAMS = 6  # to a multiprocessor
+FOR_ROW_MAJOR = {2: Tile(8, 1, 256, warps=4, stages=1), 4: Tile(4, 1, 1024, warps=4, stages=1)}
+FOR_COLUMN_MAJOR = Tile(256, 1, 16, warps=4, stages=1)
+PROGRAMS = 8  # to a multiprocessor
 
 
 @triton.jit(do_not_specialize=["batch"])
@@ -64,7 +64,7 @@ def matmul_vector(
 
 def by_vector(x: Matrices, v: Matrices, card: Card) -> Launch:
     problem = Problem(x.batch, x.rows, 1, x.columns, x.itemsize)
-    tile = problem.clip(FOR_COLUMN_MAJOR if x.is_column_major else FOR_ROW_MAJOR)
+    tile = problem.clip(FOR_COLUMN_MAJOR if x.is_column_major else FOR_ROW_MAJOR[x.itemsize])
     splits = problem.splits_to_fill(tile, PROGRAMS * card.multiprocessors)
     part_k = ceil_div(problem.k, tile.k * splits) * tile.k
     unit = common_unit([x.rows if x.is_column_major else x.columns], x.strides, x.itemsize)

@@ -39,7 +39,7 @@ def tuned(problem: ProblemShape, *, splits: int | None = None) -> Plan:
 
     has_wgmma = problem.arch.capability == 90 and problem.dtype != FLOAT32
     has_wgmma = has_wgmma and product.sizes.suits_tma
-    if problem.dtype != FLOAT32 and min(m, n) > 1 and thin.suits(product):
+    if problem.dtype != FLOAT32 and min(m, n) > 2 and thin.suits(product):
         return thin.plan(problem, splits)
     if min(m, n) <= matvec.MOST_VECTORS and not (has_wgmma and product.aligned() == product):
         return matvec.plan(problem, splits)
