@@ -137,6 +137,11 @@ class Function:
         """Every name that its instructions mention."""
         return frozenset(re.findall(r"[\w$]+", " ".join(each.text for each in self.instructions)))
 
+    @cached_property
+    def calls_by_pointer(self) -> bool:
+        calls = (each for each in self.instructions if each.opcode.startswith("call"))
+        return any(isinstance(each.call_parts[1], Register) for each in calls)
+
 
 @dataclass(eq=False)
 class Kernel(Function):
@@ -148,7 +153,9 @@ class Kernel(Function):
         """Itself, and the functions that it can call."""
         found: list[Function] = [self]
         for function in found:
-            pointers = (each for each in self.variables if each.name in function.words)
+            # A pointer may come from another kernel, as an object's table of virtual functions does.
+            takes_any = function.calls_by_pointer
+            pointers = (each for each in self.variables if takes_any or each.name in function.words)
             named = function.words.union(*(variable.refers_to for variable in pointers))
             found += [f for f in self.functions.values() if f.name in named and f not in found]
         return found

@@ -19,6 +19,7 @@ from ..compiler.source import Source
 from ..errors import Unavailable
 from ..launch.config import SHARED_WITHOUT_OPT_IN, Requirements
 from ..launch.describe import requirements_of
+from .kernel_heap import with_allocator
 
 _HEADER = struct.Struct("<6xHQ")  # of a fat binary: its own size, and that of its entries
 _ENTRY = struct.Struct("<H2xIQ")  # its kind, the size of its header, and that of its content
@@ -71,7 +72,7 @@ class FatBinary:
             raise Unavailable("its kernels were not compiled to plain PTX")
         high, low = divmod(GRID_BARRIER.data_ptr(), 2**32)
         ptx = re.sub(r"%envreg([12])\b", lambda found: str((high, low)[found[1] == "2"]), self.ptx)
-        return simulator.Module(ptx)
+        return simulator.Module(with_allocator(ptx))
 
 
 @dataclass(eq=False)
@@ -114,6 +115,9 @@ class Kernel:
             written = cuda_source.parameters_of(self.source, self.name, count)
             types = [each.type + "*" * each.is_pointer for each in written]
         return dict(zip(names, types if len(types) == count else [""] * count, strict=True))
+
+    def uses(self, variable: str) -> bool:
+        return any(each.name == variable for each in self.code.used_variables)
 
     @property
     def most_dynamic_shared_bytes(self) -> int:

@@ -60,7 +60,7 @@ def _simulate(
             remarks.append(f"{name} is a null pointer")
 
     passed = {name: value for name, value in arguments.items() if isinstance(value, bytes)}
-    find = partial(_find_tensor, device, passed, remarks, together)
+    find = partial(_find_tensor, device, kernel, passed, remarks, together)
     GRID_BARRIER.zero_()
     described = kernel.name, kernel.code, config, arguments, kernel.artifacts
     # A map has nothing to learn from the same launch again.
@@ -79,7 +79,12 @@ def _simulate(
 
 
 def _find_tensor(
-    device: Device, passed: dict[str, bytes], remarks: list[str], together: bool, address: int
+    device: Device,
+    kernel: Kernel,
+    passed: dict[str, bytes],
+    remarks: list[str],
+    together: bool,
+    address: int,
 ) -> tuple[str, torch.Tensor] | None:
     """For a pointer that the kernel finds in a struct, or in memory."""
     if 0 <= address - GRID_BARRIER.data_ptr() < GRID_BARRIER.nbytes:
@@ -88,7 +93,7 @@ def _find_tensor(
         remarks[:] = ["A grid can wait for all its blocks only in a cooperative launch"]
     found = device.memory_at(address)
     if found is None:
-        return None
+        return _variable_at(kernel, address)
     if found.fate:
         remarks.append(f"That is in {found.description}, which {found.fate}")
         return None
@@ -97,3 +102,11 @@ def _find_tensor(
     words = {name: np.frombuffer(each, "u8", len(each) // 8) for name, each in passed.items()}
     holders = (name for name, each in words.items() if any(int(x) in found.reach for x in each))
     return next(holders, "a tensor reached by pointer"), found.memory
+
+
+def _variable_at(kernel: Kernel, address: int) -> tuple[str, torch.Tensor] | None:
+    """The host is not told of those that the compiler makes, such as tables of virtual functions."""
+    for each in kernel.code.variables:
+        if each.data is not None and 0 <= address - each.data.ctypes.data < each.size:
+            return each.source_name, torch.from_numpy(each.data)
+    return None

@@ -39,7 +39,7 @@ def _queue() -> torch.Tensor:
 
 
 def can_launch(kernel: Kernel) -> bool:
-    return any(each.name == _VARIABLE for each in kernel.code.used_variables)
+    return kernel.uses(_VARIABLE)
 
 
 def open_queue(device: Device, parent: Kernel) -> None:

@@ -15,6 +15,7 @@ _MEMORY_TYPES = {"pinned": 1, "registered": 1, "managed": 3}  # of cudaMemoryTyp
 
 accept("cudaMemAdvise", "cudaMemAdvise_v2", "cudaMemPrefetchAsync", "cudaMemPrefetchAsync_v2")
 accept("cudaStreamAttachMemAsync", "cudaMemPoolSetAttribute", "cudaMemPoolTrimTo")
+accept("cudaMemPoolSetAccess")
 
 
 class _PointerAttributes(ctypes.Structure):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....reference.dtypes import Array
+from ...errors import Unavailable
 from ..device import Device
 from ..heap import bytes_at
 from ..table import Misuse, Pointer, put_int, put_word, read, serves, serves_as
@@ -17,6 +18,7 @@ from .copies import Rows
 
 _TYPES = {0x29: "C2C", 0x2A: "R2C", 0x2C: "C2R", 0x69: "Z2Z", 0x6A: "D2Z", 0x6C: "Z2D"}  # cufftType
 _DTYPES = {"R": "float32", "D": "float64", "C": "complex64", "Z": "complex128"}
+_LETTERS = {0: "R", 1: "D", 4: "C", 5: "Z"}  # by cudaDataType
 _FORWARD, _INVERSE = -1, 1
 
 
@@ -56,9 +58,9 @@ def _regular(rank: int, *values: int) -> Plan:
     return Plan(_TYPES.get(values[rank], ""), values[:rank], values[2] if rank == 1 else 1)
 
 
-def _many(rank: int, sizes: int, *values: int) -> Plan:
+def _many(rank: int, sizes: int, *values: int, integer: Any = ctypes.c_int) -> Plan:
     def ints(address: int) -> list[int]:
-        return list(read(ctypes.c_int * max(rank, 0), address))
+        return list(read(integer * max(rank, 0), address))
 
     sides, (type_, batch) = (values[:3], values[3:6]), values[6:]
     layouts = [Layout(ints(storage), *rest) if storage else None for storage, *rest in sides]
@@ -80,6 +82,17 @@ def _make_plan(describe: Any, device: Device, handle: int, *values: int) -> None
     vars(plan).update(vars(_checked(describe(*described))), stream=plan.stream)
     if workspace:
         put_word(workspace, 0)
+
+
+def _make_typed_plan(device: Device, handle: int, rank: int, sizes: int, *values: int) -> None:
+    """Each side brings its own cudaDataType, and sizes have 64 bits."""
+    (*source, given), (*result, wanted), (batch, workspace) = values[:4], values[4:8], values[8:]
+    name = f"{_LETTERS.get(given)}2{_LETTERS.get(wanted)}"
+    if name not in _TYPES.values():
+        raise Unavailable(f"the simulator's cuFFT has no transform of cudaDataType {given}")
+    type_ = next(code for code, each in _TYPES.items() if each == name)
+    described = rank, sizes, *source, *result, type_, batch
+    _make_plan(partial(_many, integer=ctypes.c_int64), device, handle, *described, workspace)
 
 
 def _execute(type_: str, device: Device, handle: int, source: int, to: int, *rest: int) -> None:
@@ -124,6 +137,7 @@ for _name, _describe, _letters in (
 ):
     serves_as(f"cufftPlan{_name}", partial(_plan, _describe), f"p{_letters}")
     serves_as(f"cufftMakePlan{_name}", partial(_make_plan, _describe), f"i{_letters}p")
+serves_as("cufftXtMakePlanMany", _make_typed_plan, "iippllipllilp")
 for _type in _TYPES.values():
     _letters = "ippi" if _type[0] == _type[2] else "ipp"
     serves_as(f"cufftExec{_type}", partial(_execute, _type), _letters)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ...compiler import sass
 from ...errors import InvalidLaunch
 from ...launch.config import PORTABLE_CLUSTER_BLOCKS, LaunchConfig, resolve
-from .. import nested
+from .. import kernel_heap, nested
 from ..device import Device
 from ..kernels import Kernel
 from ..launching import run_kernel
@@ -113,6 +113,9 @@ def _run(device: Device, first: nested.Pending, together: bool) -> None:
     pending = [first]
     while pending:
         kernel, config, values = pending.pop()
+        if kernel.uses(kernel_heap.VARIABLE):
+            kernel_heap.open_for(kernel.binary.module, device.heap)
+            device.warnings["malloc"] = kernel_heap.UNCHECKED
         if not nested.can_launch(kernel):
             run_kernel(device, kernel, config, values, together)
             continue

@@ -13,7 +13,7 @@ from .layout import Section, describe_input, grouped, microseconds, unique
 NEEDS_GPU = "Times, and torch beside them, need a GPU."
 
 _COST_HEADERS = ["bytes loaded", "stored", "sectors", "instructions", "barriers"]
-_EXPLAINED = ("host", "vs torch", "vs best peer", "GB/s", "TFLOP/s", "of bare")
+_EXPLAINED = ("host", "vs torch", "vs best peer", "GB/s", "TFLOP/s", "bare")
 _METHODS = {"graph": "in CUDA graphs", "cupti": "by CUPTI"}
 
 
@@ -78,7 +78,7 @@ def _time_headers(results: list[BenchResult]) -> list[str]:
     has_other_peers = any(r.impl in PEERS and r.impl != TORCH.label for r in results)
     return [
         *("cold", "TFLOP/s" if is_arithmetic else "GB/s", "share"),
-        *["of bare"] * any(r.bare_share for r in results),
+        *["bare"] * any(r.bare_share for r in results),
         *("vs best peer" if is_arithmetic or has_other_peers else "vs torch", "warm", "host"),
     ]
 
@@ -91,7 +91,7 @@ def _time(headers: list[str], r: BenchResult) -> list[str]:
         _with_spread(r.median_us, r.spread),
         f"{rate:.0f}" if rate >= 10 else f"{rate:.2f}",
         f"{r.share:.0%}",
-        *[f"{r.bare_share:.0%}" if r.bare_share else ""] * ("of bare" in headers),
+        *[f"{r.bare_share:.0%}" if r.bare_share else ""] * ("bare" in headers),
         winners.ratio(ratio, interval) if ratio and interval and r.impl != r.peer else "",
         _with_spread(r.warm_us, r.warm_spread),
         _with_spread(r.host_us, r.host_spread),

@@ -24,7 +24,7 @@ _MEANINGS = {
     "host": "Python's time",
     "GB/s": "counts each tensor once",
     "TFLOP/s": "counts only the arithmetic that the result needs",
-    "of bare": "a bare copy's time over this one's",
+    "bare": "a bare copy's time over this one's",
     "vs torch": "its time over this one's",
     "vs best peer": "the fastest library's time over this one's",
     # maps

@@ -37,8 +37,9 @@ def _other_kernels(report: CompareReport) -> list[str]:
         return []
     if shown <= plain:
         return ["These are textbook kernels. Add --ladder for each step up to the tuned ones."]
-    lead = ["These kernels are tuned for speed."] * (shown <= {"triton", "cuda"})
-    return [*lead, "Add --plain for the textbook kernels, or --ladder for each step up from them."]
+    if shown <= {"triton", "cuda"}:
+        return ["These are tuned: --plain shows the textbook kernels, and --ladder every step."]
+    return ["Add --plain for the textbook kernels, or --ladder for each step up from them."]
 
 
 def _maps(report: CompareReport) -> list[Section]:

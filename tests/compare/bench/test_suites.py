@@ -108,7 +108,7 @@ def test_each_case_shows_its_share_of_the_bare_kernel_and_its_ratio_to_the_best_
         run.enter_times(list(zip(case, samples, strict=True)), "graph", CEILING)
     (section,) = printer.sections(BenchReport(results, CEILING), simulated=False)
     rows = [dict(zip(section.headers, row, strict=True)) for row in section.rows[::3]]
-    assert [(r["of bare"], r["vs best peer"][:5]) for r in rows] == [
+    assert [(r["bare"], r["vs best peer"][:5]) for r in rows] == [
         ("25%", "1.25x"),
         ("100%", "2.00x"),
     ]

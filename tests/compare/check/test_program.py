@@ -281,6 +281,13 @@ def test_kernels_launch_kernels_in_a_program_for_cuda_12(run):
 
 
 @pytest.mark.slow
+def test_kernels_may_allocate(run):
+    code, result = run(PROGRAMS / "linked_list.cu")
+    assert (code, result["output"], result["faults"]) == (0, "too large\n10660\n", [])
+    assert any("malloc or new was not checked" in each for each in result["warnings"])
+
+
+@pytest.mark.slow
 def test_graphs_curand_and_cufft_give_the_right_values(run):
     code, result = run(PROGRAMS / "graphs.cu")
     assert (code, result["warnings"]) == (0, [])

@@ -1,5 +1,5 @@
 // Builds a graph node by node, changes it, draws random numbers and takes Fourier transforms.
-#include <cufft.h>
+#include <cufftXt.h>
 #include <curand.h>
 #include <stdio.h>
 
@@ -19,11 +19,14 @@ void transform() {
     int size = 2;  // of two signals that are interleaved: 1+2i, 5+6i and 3+4i, 7+8i
     cufftPlanMany(&plan, 1, &size, &size, 2, 1, &size, 1, 2, CUFFT_C2C, 2);
     cufftExecC2C(plan, complex(x), complex(y), CUFFT_FORWARD), show(y, 8);
-    cufftPlan1d(&plan, 4, CUFFT_C2C, 1);
+    long long length = 4;
+    size_t workspace;
+    cufftCreate(&plan);
+    cufftXtMakePlanMany(plan, 1, &length, nullptr, 1, 1, CUDA_C_32F, nullptr, 1, 1, CUDA_C_32F, 1,
+                        &workspace, CUDA_C_32F);
     cufftExecC2C(plan, complex(x), complex(y), CUFFT_INVERSE), show(y, 8);
     cufftPlan1d(&plan, 4, CUFFT_R2C, 2);  // in place, so the second starts at x[6]
     cufftExecR2C(plan, x, complex(x)), show(x, 12);
-    size_t workspace;
     cufftCreate(&plan), cufftMakePlan2d(plan, 2, 4, CUFFT_C2R, &workspace);
     cufftExecC2R(plan, complex(x), y), show(y, 8);
 }
