@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -129,12 +130,61 @@ def attention(report: BenchReport, where: dict[str, str]) -> str:
     return f"{machine(report, where)}\n\n{table(header, rows, labels=1)}"
 
 
+def for_training() -> Iterator[tuple[str, BenchReport]]:
+    """Each operation's results, under its name."""
+    for name, passes in ("forward.json", ""), ("backward.json", " with backward"):
+        report, _ = load(name)
+        for own in grouped(report.results, lambda result: result.op):
+            yield f"`{own[0].op}`{passes}", replace(report, results=own)
+
+
+def training() -> str:
+    rows = []
+    for _, report in for_training():
+        for case in grouped(report.results, describe_input):
+            by_name = {result.impl: result for result in case}
+            peer = by_name[case[0].peer or ""]
+            ours = [f"{by_name[x].median_us:.1f} ({by_name[x].peer_ratio:.2f})" for x in OURS]
+            rows.append(
+                [
+                    f"`{peer.op}`",
+                    describe_input(peer),
+                    f"`{peer.impl}`",
+                    f"{peer.median_us:.1f}",
+                    *ours,
+                ]
+            )
+    header = ["operation", "input", "fastest peer", "its time", *(f"`{name}`" for name in OURS)]
+    return f"{machine(*load('backward.json'))}\n\n{table(header, rows, labels=3)}"
+
+
+def small() -> str:
+    def mean(results: list[BenchResult], impl: str) -> str:
+        shares = (result.bare_share or 0 for result in results if result.impl == impl)
+        return f"{statistics.geometric_mean(shares):.2f}"
+
+    results, names = load("small.json")[0].results, (*OURS, "torch")
+    groups = {f"`{own[0].op}`": own for own in grouped(results, lambda result: result.op)}
+    rows = [
+        [label, *(mean(own, name) for name in names)]
+        for label, own in (groups | {"all four": results}).items()
+    ]
+    return table(["share of the bare kernel", *(f"`{name}`" for name in names)], rows, labels=1)
+
+
 def against_libraries() -> str:
     rows = [
         ["`matmul`", "cuBLAS", *mean_ratios(load("matmul_suite.json")[0], MOST_CREDIT)],
         ["`flash_attention`", "cuDNN", *mean_ratios(load("flash_attention.json")[0])],
     ]
-    return table(["speed on an H200", "relative to", *(f"`{name}`" for name in OURS)], rows, 2)
+    for name, report in for_training():
+        peers = unique(f"`{result.peer}`" for result in report.results if result.impl in OURS)
+        rows.append([name, " or ".join(peers), *mean_ratios(report)])
+    return table(
+        ["speed on an H200", "relative to the fastest peer", *(f"`{name}`" for name in OURS)],
+        rows,
+        2,
+    )
 
 
 def products(report: BenchReport, where: dict[str, str]) -> str:
@@ -160,6 +210,8 @@ def refreshed(page: Path) -> str:
         "ladder": ladder(*load("matmul_ladder.json")),
         "products": products(*load("matmul_suite.json")),
         "attention": attention(*load("flash_attention.json")),
+        "training": training(),
+        "small": small(),
         "libraries": against_libraries(),
     }
     return re.sub(

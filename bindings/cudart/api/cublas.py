@@ -37,6 +37,7 @@ class Matrix(NamedTuple):
     is_transposed: bool = False
     batch_stride: int = 0
     is_listed: bool = False  # then `address` is that of a list of pointers
+    on_device: bool | None = True  # with None, it may be the host's
 
     def view(self, device: Device, rows: int, columns: int, item: int = 0) -> Array:
         """Of this size once it has been transposed."""
@@ -50,7 +51,7 @@ class Matrix(NamedTuple):
             address = read(ctypes.c_uint64, self.address + 8 * item).value
         stored = Rows(address, rows * size, columns, self.leading * size)
         if rows and columns:
-            stored.check(device, f"takes {self.name} from")
+            stored.check(device, f"takes {self.name} from", self.on_device)
         array = stored.array.view(self.dtype.numpy)
         return array if self.is_transposed else array.T
 
@@ -121,6 +122,17 @@ def _gemm(own: DType | None, batching: str, device: Device, handle: int, *values
     device.perform(device.resource(handle, Handle).stream, lambda: device.unless_idle(call, work))
 
 
+def _gemm_anywhere(dtype: DType, device: Device, handle: int, *values: int) -> None:
+    """cuBLASXt's takes host memory too, and waits for its result."""
+    flip_a, flip_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc = values
+    device.resource(handle, Handle)
+    device.heap.wait()
+    left = Matrix("A", a, dtype, lda, bool(flip_a), on_device=None).view(device, m, k)
+    right = Matrix("B", b, dtype, ldb, bool(flip_b), on_device=None).view(device, k, n)
+    result = Matrix("C", c, dtype, ldc, on_device=None).view(device, m, n)
+    result[...] = multiply(left, right, result, *(scalar(device, x, dtype) for x in (alpha, beta)))
+
+
 def data_type(code: int) -> DType:
     if code not in _DATA:
         raise Unavailable(f"the simulator's cuBLAS has no matrices of cudaDataType {code}")
@@ -162,14 +174,16 @@ for _batching in "", "Batched", "StridedBatched":
         _serve_gemm(f"cublas{_letter}gemm{_batching}{_version}", _dtype, _batching)
 for _letter in "SD":
     serves_as(f"cublas{_letter}gemv_v2", partial(_gemv, _BY_LETTER[_letter]), "piiippipippi")
+    _anywhere = partial(_gemm_anywhere, _BY_LETTER[_letter])
+    serves_as(f"cublasXt{_letter}gemm", _anywhere, "piilllpplplppl")
 
 
-@serves("cublasCreate_v2", "cublasLtCreate")
+@serves("cublasCreate_v2", "cublasLtCreate", "cublasXtCreate")
 def create(device: Device, handle: Pointer) -> None:
     put_word(handle, device.create(Handle()))
 
 
-@serves("cublasDestroy_v2", "cublasLtDestroy")
+@serves("cublasDestroy_v2", "cublasLtDestroy", "cublasXtDestroy")
 def destroy(device: Device, handle: Pointer) -> None:
     device.destroy(handle, Handle)
 
@@ -179,7 +193,9 @@ def set_stream(device: Device, handle: Pointer, stream: Pointer) -> None:
     device.resource(handle, Handle).stream = stream
 
 
-@serves("cublasSetMathMode", "cublasSetPointerMode_v2", "cublasSetWorkspace_v2")
+@serves(
+    "cublasSetMathMode", "cublasSetPointerMode_v2", "cublasSetWorkspace_v2", "cublasXtDeviceSelect"
+)
 def set_mode(device: Device, handle: Pointer) -> None:
     device.resource(handle, Handle)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from cuda.pathfinder import find_nvidia_header_directory, load_nvidia_dynamic_lib
+from helpers import write
 
 from abreast.bindings import cudart
 from abreast.bindings.compiler import nvcc, toolkit
@@ -278,6 +279,24 @@ def test_kernels_launch_kernels_in_a_program_for_cuda_12(run):
     (fault,) = run(PROGRAMS / "nested.cu", "too many threads")[1]["faults"]
     assert fault["kind"] == "launch-limit"
     assert "descend launches descend: the block (2048, 1, 1)" in fault["message"]
+
+
+@pytest.mark.slow
+def test_cublas_xt_multiplies_host_memory(run, tmp_path):
+    source = r"""
+        #include <cublasXt.h>
+        #include <cstdio>
+        int main() {
+            float a[] = {1, 2, 3, 4, 5, 6}, b[] = {1, 0, 2}, c[] = {10, 20}, two = 2, one = 1;
+            cublasXtHandle_t handle;
+            cublasXtCreate(&handle);
+            cublasXtSgemm(handle, CUBLAS_OP_T, CUBLAS_OP_N, 2, 1, 3, &two, a, 3, b, 3, &one, c, 2);
+            printf("%g %g", c[0], c[1]);
+            return cublasXtDestroy(handle);
+        }
+        """
+    code, result = run(write(tmp_path / "anywhere.cu", source))
+    assert (code, result["output"]) == (0, "24 52")
 
 
 @pytest.mark.slow
