@@ -5,6 +5,7 @@ so those are explained by what their cases have in common.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -117,14 +118,17 @@ class Cause:
 
     def as_fault(self, run: Run) -> Fault:
         case, dtype = str(run.job.case), run.job.dtype.name
-        evidence = (
-            f"{self.evidence} ({len(self.runs)} {'case' if len(self.runs) == 1 else 'cases'})"
-        )
+        evidence, inspect = self.evidence, self.inspect
+        limit = re.fullmatch(r"only sizes above (\d+) fail this way", evidence)
+        if limit and run.width <= int(limit[1]):  # the search for a small case has disproved it
+            evidence = _NOTHING_IN_COMMON
+            inspect = advice.FORMULA if inspect in (advice.LOOP, advice.RESCALE) else inspect
+        evidence += f" ({len(self.runs)} {'case' if len(self.runs) == 1 else 'cases'})"
         return replace(
             run.fault,
             kind=self.kind,
             evidence=evidence,
-            inspect=self.inspect,
+            inspect=inspect,
             case=case,
             dtype=dtype,
         )
@@ -232,6 +236,8 @@ def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
     transposed, strides = _about_strides(failing[0])
     is_attention = failing[0].job.op.family is SEQUENCES
     growing = advice.LOOP if failing[0].job.op.traits.can_shrink else advice.SIZES
+    if growing == advice.LOOP and narrowest <= _NARROW:  # no block is outgrown so soon
+        growing = advice.FORMULA
     traits: list[Trait] = [
         (
             "rows whose extremes lie at their ends",

@@ -5,6 +5,7 @@ import torch
 from helpers import kernel, request_for
 
 from abreast.compare.check.run import check
+from abreast.compare.core import advice
 from abreast.compare.core.target import choose_target
 
 
@@ -45,6 +46,19 @@ def test_the_overrun_of_a_result_that_is_too_short_is_the_cause(target):
 
     result = verdict("relu", overruns, target, shapes=[(70,)])
     assert (kinds(result), result.faults[0].element) == (["out-of-bounds"], 69)
+
+
+def test_the_evidence_is_not_contradicted_by_the_case_that_is_shown(sim):
+    def skips(x):  # no case of the check is 5 wide, but the search for a small one tries that
+        return x.sum(-1) * (x.shape[-1] != 5 and x.shape[-1] < 2000)
+
+    (fault, *_) = verdict("row_sum", skips, sim).faults
+    assert (fault.case, "sizes above" in fault.evidence) == ("2x5, random", False)
+
+
+def test_a_sum_that_loses_its_second_element_is_not_told_to_loop(sim):
+    (fault, *_) = verdict("row_sum", lambda x: x[..., ::2].sum(-1), sim).faults
+    assert (fault.evidence[:18], fault.inspect) == ("only sizes above 1", advice.FORMULA)
 
 
 def test_a_modified_input(target):
