@@ -1,8 +1,12 @@
 """The CUDA plans that depend on the number of rows, and so escape most of `check`'s cases."""
 
+import re
+
 import pytest
+import torch
 from helpers import assert_all_pass, request_for
 
+import abreast
 from abreast.bindings.architectures import ARCHITECTURES
 from abreast.bindings.dispatch import backends
 from abreast.bindings.launch.problem import ProblemShape
@@ -68,3 +72,22 @@ def test_staged_rows_of_every_pattern(op, target, pytestconfig):
     dtypes, widths = (["float32", "float16"], (33, 79, 159)) if is_full else (["float32"], (79,))
     shapes = [(STAGED_MIN_ROWS + 1, width) for width in widths]
     assert_all_pass(check(request_for(op, ["cuda"], target, shapes, dtypes, gradients=is_full)))
+
+
+@pytest.mark.parametrize("backend", ["triton", "cuda"])
+@pytest.mark.parametrize("name", ["row_sum", "softmax", "cumsum", "layernorm", "cross_entropy"])
+@pytest.mark.parametrize("width", [33, 512, 140000])
+def test_a_launch_that_may_start_early_waits_before_it_touches_memory(name, backend, width, sim):
+    """Only a GPU would show the race, and only now and then."""
+    x = torch.randn(1, width, dtype=torch.float16)
+    others = {"layernorm": (x[0], x[0]), "cross_entropy": (torch.tensor([1]),)}.get(name, ())
+    with sim.running(tracing=True) as launches:
+        getattr(abreast, name)(x, *others, backend=backend)
+    assert launches[0].launch.config.programmatic
+    for launch in (each.launch for each in launches):
+        texts = [each.text for each in launch.kernel.instructions]
+        before = texts[: [text.startswith("griddepcontrol.wait") for text in texts].index(True)]
+        # A merge of cross_entropy may load what the launch before it has already waited for.
+        allows_loads = name == "cross_entropy" and launch is not launches[0].launch
+        accesses = "(st|atom|red)" if allows_loads else "(ld|st|atom|red)"
+        assert not any(re.search(rf"\b{accesses}(\.\w+)*\.global", text) for text in before)
