@@ -8,6 +8,7 @@ from ....reference.dtypes import Array
 from ..device import Device
 from ..heap import Allocation, bytes_at
 from ..table import (
+    INVALID_DEVICE,
     INVALID_SYMBOL,
     Misuse,
     OptionalStream,
@@ -106,6 +107,21 @@ def copy(
     device: Device, to: Pointer, source: Pointer, size: Size, kind: int, stream: OptionalStream
 ) -> None:
     copy_rows(device, Rows(to, size), Rows(source, size), kind, stream)
+
+
+@serves_in_stream("cudaMemcpyPeer")
+def copy_between_peers(
+    device: Device,
+    to: Pointer,
+    to_index: int,
+    source: Pointer,
+    source_index: int,
+    size: Size,
+    stream: OptionalStream,
+) -> None:
+    if index := to_index or source_index:
+        raise Misuse(f"names device {index}, but there is only device 0", code=INVALID_DEVICE)
+    copy(device, to, source, size, TO_DEVICE | TO_HOST, stream)
 
 
 @serves_in_stream("cudaMemcpy2D")

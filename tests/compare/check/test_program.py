@@ -71,6 +71,8 @@ def test_its_output_comes_before_the_verdict_and_its_exit_code_is_passed_on(cli)
         ("long copy", "out-of-bounds", "cudaMemcpy writes bytes 4 to 35 of d_x (32 bytes", True),
         ("long memset", "out-of-bounds", "cudaMemset writes bytes 0 to 32 of d_x", True),
         ("direction", "invalid-call", "Its direction is cudaMemcpyDeviceToHost", True),
+        ("no peer", "invalid-call", "names device 1, but there is only device 0", True),
+        ("long peer copy", "out-of-bounds", "reads bytes 4 to 35 of d_x", True),
         ("double free", "invalid-call", "double free: d_x", True),
         ("free of host", "invalid-call", "which the runtime never allocated", True),
         ("dereference", "invalid-call", "host code touches d_x", False),

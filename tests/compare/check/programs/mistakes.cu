@@ -33,6 +33,8 @@ int main(int argc, char** argv) {
     if (makes("long copy")) cudaMemcpy(d_x + 1, host, bytes, cudaMemcpyHostToDevice);
     if (makes("long memset")) cudaMemset(d_x, 0, bytes + 1);
     if (makes("direction")) cudaMemcpy(d_x, host, bytes, cudaMemcpyDeviceToHost);
+    if (makes("no peer")) cudaMemcpyPeer(d_y, 1, d_x, 0, bytes);
+    if (makes("long peer copy")) cudaMemcpyPeerAsync(d_y, 0, d_x + 1, 0, bytes);
     if (makes("large block")) twice<<<1, 2048>>>(d_x, 8);
     if (makes("no opt-in")) twice<<<1, 8, 50000>>>(d_x, 8);
     if (makes("host pointer")) twice<<<1, 8>>>(host, 8);
