@@ -153,7 +153,7 @@ class Kernel(Function):
         """Itself, and the functions that it can call."""
         found: list[Function] = [self]
         for function in found:
-            # A pointer may come from another kernel, as an object's table of virtual functions does.
+            # A pointer may come from another kernel, as an object's virtual table does.
             takes_any = function.calls_by_pointer
             pointers = (each for each in self.variables if takes_any or each.name in function.words)
             named = function.words.union(*(variable.refers_to for variable in pointers))

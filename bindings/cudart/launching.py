@@ -105,7 +105,7 @@ def _find_tensor(
 
 
 def _variable_at(kernel: Kernel, address: int) -> tuple[str, torch.Tensor] | None:
-    """The host is not told of those that the compiler makes, such as tables of virtual functions."""
+    """The host is not told of those that the compiler makes, such as virtual tables."""
     for each in kernel.code.variables:
         if each.data is not None and 0 <= address - each.data.ctypes.data < each.size:
             return each.source_name, torch.from_numpy(each.data)

@@ -19,7 +19,7 @@ each_backend = pytest.mark.parametrize("backend", ["triton", "cuda"])
 
 def shape_with_scratch(op):
     """A shape that takes several launches, or memory for partial results."""
-    return {ROWS: (3, 70001), HEADS: (1, 2, 4097, 32), MATRICES: (72, 40, 4104)}.get(op.family)
+    return {ROWS: (3, 140001), HEADS: (1, 2, 4097, 32), MATRICES: (72, 40, 4104)}.get(op.family)
 
 
 def everything(x, weight, backend):

@@ -121,6 +121,7 @@ def test_attentions_lanes_agree_on_what_they_store_to_one_place(sim, monkeypatch
 @pytest.mark.slow
 def test_rows_too_wide_for_partners(op, most_chunks, target, monkeypatch):
     monkeypatch.setattr(sizes.Chunking, "can_be_partners", lambda *_: False)
+    monkeypatch.setattr("abreast.bindings.launch.row_plans.CLUSTER_MAX_SHARE", 0)
     monkeypatch.setattr(sizes, "MAX_TWO_PASS_CHUNKS", most_chunks)
     monkeypatch.setattr(dispatch, "_prepared", {})
     dtypes = ["float32" if most_chunks == 2 else "float16"] * target.is_simulated

@@ -14,7 +14,7 @@ from abreast.compare.check.run import check
 SHAPES = {
     "narrow": (301, 33),
     "middling": (3, 4097),
-    "wide": (2, 70001),
+    "wide": (2, 140001),  # more than a cluster holds
     "vector": (4103,),
     "heads": (1, 2, 200, 64),
 }

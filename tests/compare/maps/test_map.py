@@ -68,7 +68,11 @@ def test_indices_are_flat_whatever_the_layout(backend, cli):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize(
     ("op", "shape"),
-    [("add", (65537,)), ("row_sum", (9, 4097)), ("softmax", (9, 4097)), ("softmax", (2, 70001))],
+    [
+        ("add", (65537,)),
+        ("row_sum", (9, 4097)),
+        *(("softmax", shape) for shape in ((9, 4097), (2, 70001), (2, 140001))),
+    ],
 )
 def test_tuned_kernels_use_16_byte_accesses_on_odd_sizes(op, shape, dtype, sim):
     report = map_indices(request_for(op, ["triton", "cuda"], sim, [shape], [dtype]))
