@@ -25,7 +25,7 @@ def gather(request: Request) -> FullReport:
     for op in request.ops:
         own = request.of_only(op).with_one_dtype(op)
         compiled = tuple(each for each in own.implementations if each.can_be_simulated)
-        simulated = replace(own, implementations=compiled, target=own.target.simulated)
+        simulated = replace(own.simulated, implementations=compiled)
         report.ir.compilations += compile_all(simulated).compilations
         has_more_shapes = any(shape != op.timing_shape for shape in op.standard_shapes)
         if has_more_shapes and not (own.target.is_simulated or own.sets_layout):

@@ -104,7 +104,7 @@ def _look_at(job: Job) -> dict[str, str] | None:
 
 def climb(jobs: Sequence[Job]) -> list[LadderStep]:
     """For the jobs of one case. Each language has a ladder of its own."""
-    by_name = {job.implementation.label: replace(job, target=job.target.simulated) for job in jobs}
+    by_name = {job.implementation.label: job.simulated for job in jobs}
     steps = []
     for runtime in ("triton", "cuda"):
         below: tuple[Job, dict[str, str]] | None = None

@@ -69,7 +69,7 @@ def _simulate(request: Request, job: Job, extent: int) -> CaseOutcome:
     if max(extent, job.op.arithmetic_effort(job.case.shape)) > _SIMULATED_TOO:
         return CaseOutcome(stopped="unavailable", reason=too_slow)
     try:
-        return _check_here(request.simulated, replace(job, target=job.target.simulated))
+        return _check_here(request.simulated, job.simulated)
     except (LimitExceeded, WorkerLost):
         return CaseOutcome(stopped="unavailable", reason=too_slow)
 

@@ -19,8 +19,7 @@ from .diagnosis import Run
 
 def with_trace(request: Request, run: Run, fault: Fault) -> Fault:
     """Adds nothing to a fault that one simulated call would not show, such as a stale result."""
-    request = request.simulated
-    outcome, job = run.outcome, replace(run.job, target=request.target)
+    request, outcome, job = request.simulated, run.outcome, run.job.simulated
     if outcome.backward:
         is_shown = not job.has_own_rng
     else:

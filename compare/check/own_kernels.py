@@ -61,7 +61,7 @@ def find_fault(request: Request, passing: Sequence[Run], launched: int) -> Fault
 def _has_only_decoys(request: Request, passing: Sequence[Run]) -> bool:
     """Whether it still passes when its kernels are skipped."""
     jobs = [
-        replace(run.job, target=run.job.target.simulated) if run.outcome.was_simulated else run.job
+        run.job.simulated if run.outcome.was_simulated else run.job
         for run in passing
         # On a GPU, what a skipped kernel leaves behind may bring the whole process down.
         if run.outcome.kernels_launched

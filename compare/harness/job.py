@@ -33,6 +33,10 @@ class Job:
     adds_backward: bool = False  # then each call runs the backward too
 
     @property
+    def simulated(self) -> "Job":
+        return replace(self, target=self.target.simulated)
+
+    @property
     def has_own_rng(self) -> bool:
         return self.op.traits.is_random and not self.implementation.draws_as_the_reference
 
