@@ -97,7 +97,8 @@ def test_the_other_three_take_a_cell_too(cell):
 def test_a_cell_is_timed_while_this_process_uses_the_gpu(cell):
     torch.zeros(1, device="cuda")
     result = abreast.bench("relu", cell(RELU)["relu"], "triton", budget=0.2)
-    assert (result.results[0].method, result.results[0].median_us > 0) == ("graph", True), result
+    assert all(each.median_us > 0 and not each.warnings for each in result.results[:1]), result
+    assert result.results[0].method == "graph"
 
 
 def test_an_error_in_a_cell_is_quoted(cell):

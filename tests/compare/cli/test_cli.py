@@ -32,9 +32,7 @@ def test_compare_fits_a_screen(cli, target, monkeypatch):
     device = "sim" if target.is_simulated else "cuda"
     code, out, _ = cli("compare", "softmax", "--shape", "4x33", "--device", device)
     assert code == 0
-    # On a GPU, its warnings and the length of its explanation depend on what else is running.
-    varying = () if target.is_simulated else ("  warning: ", "     fetched")
-    assert len([line for line in out.splitlines() if not line.startswith(varying)]) <= 40
+    assert len(out.splitlines()) <= 40
     assert max(map(len, out.splitlines())) <= 80
     assert "triton and cuda agree on 6 cases" in out
     assert "i = 33*(thread/8) + (thread%8) + 8*j  i = 33*block + thread + 32*j" in out
