@@ -37,11 +37,14 @@ struct Block {
     const Schedule& schedule;
 
     // Shared memory holds the stages, each warp's buffer for the epilogue, and the barriers.
+    // Partial sums need no buffers, which leaves room for another stage.
     __device__ Tiles stage(int index) const { return {dynamic_shared() + index * Tiles::kBytes}; }
     __device__ SharedAddress buffer(int warp) const {
         return stage(schedule.stages).start + warp * Result::kBytes;
     }
-    __device__ Ring new_ring() const { return {buffer(kConsumerWarps), int(schedule.stages)}; }
+    __device__ Ring new_ring() const {
+        return {buffer(partials ? 0 : kConsumerWarps), int(schedule.stages)};
+    }
 
     __device__ void multiply() const {
         let_next_kernel_start();

@@ -26,7 +26,7 @@ from .split_k import Split, overlapped
 TILES = (
     *((64, columns) for columns in (64, 96, 128, 192)),
     *((128, columns) for columns in (64, 96, 128, 160, 192, 224, 256)),
-    *((192, columns) for columns in (64, 96, 128)),
+    *((192, columns) for columns in (64, 96, 128, 192)),
 )
 # Clusters of four would leave some multiprocessors out, since they lie in groups of 16 or 18.
 CLUSTERS = (1, 1), (2, 1), (1, 2)
@@ -113,7 +113,7 @@ def plan_tiling(problem: ProblemShape, tiling: Tiling) -> Plan:
 
     # As many stages as fit beside the epilogue's two buffers for each warp.
     stage_bytes = (rows + round_up(columns, LINE)) * LINE_BYTES + 2 * MBARRIER_BYTES
-    epilogue_bytes = 2 * rows * LINE_BYTES
+    epilogue_bytes = 0 if split.partials else 2 * rows * LINE_BYTES
     stages = (problem.arch.max_shared_bytes - epilogue_bytes) // stage_bytes
 
     cluster_blocks = down * across
