@@ -5,7 +5,6 @@ so those are explained by what their cases have in common.
 """
 
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -115,12 +114,12 @@ class Cause:
     runs: list[Run]  # the failures that it explains, the most telling first
     evidence: str
     inspect: str
+    above: int = -1  # if the evidence is that only larger sizes fail
 
     def as_fault(self, run: Run) -> Fault:
         case, dtype = str(run.job.case), run.job.dtype.name
         evidence, inspect = self.evidence, self.inspect
-        limit = re.fullmatch(r"only sizes above (\d+) fail this way", evidence)
-        if limit and run.width <= int(limit[1]):  # the search for a small case has disproved it
+        if run.width <= self.above:  # the search for a small case has disproved it
             evidence = _NOTHING_IN_COMMON
             inspect = advice.FORMULA if inspect in (advice.LOOP, advice.RESCALE) else inspect
         evidence += f" ({len(self.runs)} {'case' if len(self.runs) == 1 else 'cases'})"
@@ -208,7 +207,8 @@ def _explain_observed(group: list[Run], everything: Sequence[Run]) -> Cause:
             is_overflow = inspect == advice.OVERFLOW_BACKWARD
             where = advice.GRADIENT if is_overflow and math.isfinite(fault.actual or 0) else inspect
             return Cause(fault.kind, group, f"only {name} fail this way", where)
-    evidence, _ = _in_common(group, passing)
+    common = _in_common(group, passing)
+    evidence = common.evidence
     if fault.inspect in _ON_A_LATER_CALL:
         evidence = "another call on the same memory passes"
     elif fault.kind == "wrong-gradient" and evidence in (_NOTHING_IN_COMMON, _NO_RANDOM_PASSES):
@@ -217,9 +217,10 @@ def _explain_observed(group: list[Run], everything: Sequence[Run]) -> Cause:
         evidence = "only views and rows that start between 16-byte boundaries fail this way"
     elif all(run.outcome.autotuning.choice for run in group):
         evidence = "the autotuner's first configuration passes"
-    if fault.kind == "out-of-bounds" and "in a gap" in fault.message:
-        return Cause(fault.kind, group, evidence, fault.inspect or advice.STRIDES)
-    return Cause(fault.kind, group, evidence, fault.inspect or OBSERVED[fault.kind])
+    is_in_gap = fault.kind == "out-of-bounds" and "in a gap" in fault.message
+    inspect = fault.inspect or (advice.STRIDES if is_in_gap else OBSERVED[fault.kind])
+    above = common.above if evidence == common.evidence else -1
+    return Cause(fault.kind, group, evidence, inspect, above)
 
 
 def _has_ragged_rows(run: Run) -> bool:
@@ -227,7 +228,7 @@ def _has_ragged_rows(run: Run) -> bool:
     return bool(run.job.op.family.item) and (stride % 16 != 0 or any(run.job.case.offsets))
 
 
-def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
+def _in_common(failing: list[Run], passing: list[Run]) -> Cause:
     """Finds a trait that every failing case has and some passing one lacks, with its advice."""
     passing = [run for run in passing if run.job.case.elements]
     narrowest = min(run.width for run in failing)
@@ -238,6 +239,11 @@ def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
     growing = advice.LOOP if failing[0].job.op.traits.can_shrink else advice.SIZES
     if growing == advice.LOOP and narrowest <= _NARROW:  # no block is outgrown so soon
         growing = advice.FORMULA
+    larger: Trait = (
+        f"sizes above {below}",
+        lambda run: run.width >= narrowest,
+        advice.RESCALE if is_attention else growing,
+    )
     traits: list[Trait] = [
         (
             "rows whose extremes lie at their ends",
@@ -254,21 +260,20 @@ def _in_common(failing: list[Run], passing: list[Run]) -> tuple[str, str]:
         ("views at an offset", lambda run: any(run.job.case.offsets), advice.OFFSET),
         ("16-bit dtypes", lambda run: run.job.dtype != FLOAT32, advice.PRECISION),
         ("sizes that leave a block partly filled", lambda run: run.width % 256 != 0, advice.MASKS),
-        (
-            f"sizes above {below}",
-            lambda run: run.width >= narrowest,
-            advice.RESCALE if is_attention else growing,
-        ),
+        larger,
     ]
     if passing and narrowest > max(run.width for run in passing):
         traits.reverse()
-    for name, has, inspect in traits:
+    for trait in traits:
+        name, has, inspect = trait
         if all(map(has, failing)) and not all(map(has, passing)):
-            return f"only {name} fail this way", inspect
-    if not passing:
-        return "no case with any elements passes", advice.FORMULA
-    random_passes = any(run.job.case.is_random for run in passing)
-    return _NOTHING_IN_COMMON if random_passes else _NO_RANDOM_PASSES, advice.FORMULA
+            above = below if trait is larger else -1
+            return Cause("wrong-result", failing, f"only {name} fail this way", inspect, above)
+    evidence = "no case with any elements passes"
+    if passing:
+        random_passes = any(run.job.case.is_random for run in passing)
+        evidence = _NOTHING_IN_COMMON if random_passes else _NO_RANDOM_PASSES
+    return Cause("wrong-result", failing, evidence, advice.FORMULA)
 
 
 def _is_basic(run: Run) -> bool:
@@ -399,4 +404,4 @@ def _explain_basic(basic: list[Run], passing: list[Run], only_halves: bool) -> C
     if not later_rows_can_pass and (runs := led_by(lambda clues: clues.starts_right)):
         evidence = "the first block is right and later ones are wrong"
         return Cause("wrong-result", runs, evidence, advice.BLOCK_ID)
-    return Cause("wrong-result", basic, *_in_common(basic, passing))
+    return _in_common(basic, passing)
