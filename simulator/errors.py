@@ -35,6 +35,7 @@ class Fault(Exception):
         self.elsewhere: list[SourceLine] = []  # the other lines that its message cites
         self.hazard: str | None = None  # of a race, as in "write-after-read"
         self.between_blocks = False  # likewise
+        self.is_compilers = False  # the author did not write the accesses that race
         self.context: list[str] = []  # more sentences, such as who else waits in a deadlock
 
     def __str__(self) -> str:

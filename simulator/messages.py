@@ -53,6 +53,10 @@ PROBLEMS = {
         "race",
         "uses an accumulator of the wgmma{there}, with no wgmma.wait_group for it in between",
     ),
+    "compiler-overwrites": (
+        "race",
+        "overwrites a tile in shared memory that the instruction{there} may still be reading",
+    ),
     "peer-has-exited": (
         "race",
         "uses {place} of block {other_block}, which may already have exited{there}",
@@ -187,6 +191,7 @@ class Messages:
         fault.elsewhere = [there] if there and str(there) in what else []
         fault.hazard = problem if problem in _HAZARDS else None
         fault.between_blocks = between_blocks
+        fault.is_compilers = problem == "compiler-overwrites"
         return fault
 
 

@@ -50,6 +50,10 @@ DRAWS = "the test against p, and that each element's random number comes from it
 SEED = "that the random numbers come from the seed and the index, and from nothing else"
 EPSILON = "where eps is added: to the mean of the squares, under the root"
 INFINITY = "arithmetic on infinities: inf * 0 and inf - inf are NaN, so select rather than multiply"
+PIPELINING = (
+    "num_stages: Triton itself refills that tile too early, as it does with one that feeds both a "
+    "tl.dot of 64 rows or more and a smaller one. Give both 64 rows, or set num_stages=1"
+)
 BLOCKS = (
     "which block writes each element. No barrier orders blocks: add with an atomic, zero before "
     "the launch, and put __threadfence() between a write and the atomic that announces it"

@@ -93,6 +93,8 @@ def _advice_on_race(fault: simulator.Fault) -> str | None:
     """For those that no barrier mends."""
     if fault.kind == "race" and fault.block is None:
         return advice.HOST_RACE
+    if fault.is_compilers:
+        return advice.PIPELINING
     return advice.BLOCKS if fault.between_blocks else None
 
 

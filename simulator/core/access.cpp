@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "debugger.h"
+#include "overwrites.h"
 #include "proxy.h"
 #include "races.h"
 #include "signals.h"
@@ -131,8 +132,9 @@ void load(Warp& warp, const Access& asked, const Addresses& addresses, Mask lane
         if (!storage.taints.empty())
             for (int lane : each(touch.lanes)) load_taint(touch, lane, access.size, values);
         if (storage.log) RaceCheck(warp, access, touch).read(values);
-        if (access.actor != kNoActor && touch.owner && storage.log)
-            check_async_proxy(warp, access, touch, values);
+        if (access.actor != kNoActor && touch.owner)
+            storage.log ? check_async_proxy(warp, access, touch, values)
+                        : note_asynchronous_read(warp, access, touch);
         if (access.observes) {
             for (int lane : each(touch.lanes)) observe(warp, access, touch, lane);
             note_poll(warp, access, touch, values);
@@ -156,6 +158,7 @@ void store(Warp& warp, const Access& access, const Addresses& addresses, Mask la
 
         std::optional<RaceCheck> check;
         if (storage.log) check.emplace(warp, access, touch);
+        if (!check && touch.owner) check_overwrite(warp, access, touch, values);
         if (!check || check->write_unopposed()) {
             warp.launch.changes += copy_to_memory(touch, touch.lanes, access.size, values);
         } else {

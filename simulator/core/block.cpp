@@ -19,6 +19,7 @@ void Block::start(Actor first) {
     is_traced = launch.recorder.traces(index);
     is_watched = index == launch.spec.watched_block;
     shared.reset();
+    asynchronous_reads.clear();
     detach_all();
     for (const auto& warp : warps) warp->start();
 }

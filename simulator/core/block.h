@@ -33,6 +33,7 @@ class Block : public Attachments {
     bool is_traced = false;
     bool is_watched = false;
     Storage shared;
+    std::vector<Stamp> asynchronous_reads;  // of it, if it has no shadow: see overwrites.h
     std::vector<std::unique_ptr<Warp>> warps;
 };
 

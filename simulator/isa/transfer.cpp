@@ -2,6 +2,8 @@
 
 #include "transfer.h"
 
+#include <utility>
+
 #include "../core/lanewise.h"
 
 namespace sim {
@@ -56,6 +58,24 @@ void store_vector(Warp& warp, const Instruction& in) {
     store(warp, access, read_addresses(warp, in, 0), warp.active, values);
 }
 
+// A discarded cache line holds anything, so it is filled with NaNs. That is no traffic to count.
+void discard(Warp& warp, const Instruction& in) {
+    constexpr int kLine = 128;
+    constexpr int kHostAlignment = 64;  // of a tensor here, so no more can be asked of a line
+    const Space space = in.options<Space>();
+    Addresses addresses = read_addresses(warp, in, 0);
+    for (Mask rest = warp.active; rest;)
+        rest &= ~resolve(warp, {space, kHostAlignment}, addresses, rest, "discards").lanes;
+    Values values;
+    std::memset(values.bytes.data, 0xFF, sizeof values.bytes.data);
+    const bool is_traced = std::exchange(warp.block.is_traced, false);
+    for (int done = 0; done < kLine; done += Values::kMostBytes) {
+        store(warp, {space, Values::kMostBytes}, addresses, warp.active, values);
+        for (int lane = 0; lane < kWarpSize; ++lane) addresses[lane] += Values::kMostBytes;
+    }
+    warp.block.is_traced = is_traced;
+}
+
 struct Parameter {
     int32_t offset;  // the decoder has checked it
     int32_t element_size;
@@ -101,6 +121,7 @@ void is_in_space(Registers& registers, const Instruction& in) {
 const Family transfers{
     {"ld", load_vector},  {"st", store_vector},      {"ld.param", load_parameter},
     {"cvta", to_generic}, {"cvta.to", from_generic}, {"isspacep", is_in_space},
+    {"discard", discard},
 };
 
 }  // namespace

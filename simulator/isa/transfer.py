@@ -81,6 +81,12 @@ def prefetch(d: Decoder) -> Step:
     return Step("nothing")
 
 
+@defines("discard")
+def discard(d: Decoder) -> Step:
+    d.ignore("L2")
+    return Step("discard", (), d.address(d.operands[0]), (take_space(d),))
+
+
 @defines("createpolicy")
 def create_policy(d: Decoder) -> Step:
     d.ignore("fractional", "range", "global", *(f"L2::{hint}" for hint in EVICTIONS))

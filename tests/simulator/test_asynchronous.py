@@ -14,6 +14,7 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor as GluonDes
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import abreast
+from abreast import simulator
 from abreast.simulator import Fault
 
 SOURCE = Path(__file__).with_name("pipeline.cu")
@@ -77,6 +78,30 @@ def test_a_mistake_is_named_with_its_lines(mistake, kind, words, lines):
     assert caught.value.kind == kind, caught.value
     for part in (words, *map(line, lines)):
         assert part in str(caught.value)
+
+
+def test_a_stage_that_is_refilled_early_is_found_in_memory_that_a_compiler_manages(monkeypatch):
+    """Triton does this to a tile that feeds both wgmma and mma.sync, and the GPU gets it wrong."""
+    run = simulator.run
+    monkeypatch.setattr(simulator, "run", lambda *a, **o: run(*a, **o | {"checks_shared": False}))
+    with abreast.simulate():
+        multiply("kNone")
+        with pytest.raises(Fault, match="may still be reading") as caught:
+            multiply("kRefillsEarly")
+    assert (caught.value.kind, caught.value.is_compilers) == ("race", True)
+    assert all(line(comment) in str(caught.value) for comment in ("loads a", "multiplies"))
+
+
+def test_a_discarded_line_is_lost():
+    source = """__global__ void drop(float* x) {
+        asm volatile("discard.global.L2 [%0], 128;" ::"l"(x + 32) : "memory");
+    }"""
+    x = torch.ones(96)
+    with abreast.simulate():
+        abreast.cuda_kernel(source, "drop")[1, 1](x)
+        with pytest.raises(Fault, match="discards"):
+            abreast.cuda_kernel(source, "drop")[1, 1](x[4:])
+    assert x.isnan().tolist() == [False] * 32 + [True] * 32 + [False] * 32
 
 
 def spread(x, sums, box, swizzle, corner, fill="zero"):

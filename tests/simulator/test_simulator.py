@@ -139,7 +139,7 @@ def test_too_many_threads_are_refused_at_once():
     ("instruction", "message"),
     [
         ("pmevent 1;", "instruction pmevent"),
-        ("{.reg .b64 a; discard.global.L2 [a], 128;}", "instruction discard"),
+        ("brkpt;", "instruction brkpt"),
         ("fence.acquire.sync_restrict::shared::cluster.cluster;", "modifier .sync_restrict"),
         ("{.reg .b32 a; mov.u32 a, %smid;}", "operand %smid of mov.u32"),
     ],
