@@ -10,6 +10,7 @@
 #include "epilogue.cuh"
 #include "ring.cuh"
 #include "schedule.cuh"
+#include "split_k.cuh"
 
 namespace persistent {
 
@@ -28,6 +29,7 @@ struct Block {
     static constexpr bool kMovesRegisters = kRows * kColumns > 128 * 128;
     static constexpr int kProducerRegisters = kRows == 128 ? 40 : 32;
     static constexpr int kConsumerRegisters = kRows == 128 ? 232 : 160;
+    static constexpr bool kHasSpareRegisters = kRows * kColumns <= 192 * 128;
 
     const TensorMap &a_map, &b_map, &out_map;
     T* out;
@@ -47,7 +49,7 @@ struct Block {
     }
 
     __device__ void multiply() const {
-        let_next_kernel_start();
+        if (schedule.signals) let_next_kernel_start();
         new_ring().init(kConsumerWarps * schedule.cluster_size());
         schedule.cluster_size() > 1 ? meet_cluster() : __syncthreads();
 
@@ -111,7 +113,12 @@ struct Block {
             if (warp * kFragmentRows < job.spare_rows || own.row >= sizes.m) continue;
             if (partials) {
                 own.batch += job.split * sizes.batches;
-                store_fragments(result_from(own, partials, sizes), sums, job.spare_columns);
+                const Matrix<float> target = result_from(own, partials, sizes);
+                if (kHasSpareRegisters && sizes.n % 4 == 0) {
+                    split_k::store_lines(target, sums, job.spare_columns);
+                } else {
+                    store_fragments(target, sums, job.spare_columns);
+                }
             } else {
                 epilogue.take(sums, own, job.spare_columns);
             }

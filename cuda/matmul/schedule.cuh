@@ -28,6 +28,7 @@ struct Schedule {
     int64 band;                           // see job()
     int64 split_steps;                    // the tiles along k of each split but the last
     int64 stages;
+    int64 signals;  // whether to let the next kernel start early
 
     __device__ int cluster_size() const { return int(cluster_rows) * int(cluster_columns); }
 

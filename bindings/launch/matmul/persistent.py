@@ -34,6 +34,7 @@ CLUSTERS = (1, 1), (2, 1), (1, 2)
 _WARP_ROWS = 16
 _SECTOR = 16  # elements
 _SHORTEST_STEP = 0.12  # microseconds, for four wgmmas that each need the one before
+_NEARLY_ALL, _MUCH_TO_READ = 0.92, 40_000_000  # of the multiprocessors, and bytes
 _BAND_ROWS = 2048  # a wave of the largest tiles covers about 2048x2048 of the result
 
 
@@ -76,6 +77,7 @@ def microseconds(product: Product, tiling: Tiling, multiprocessors: int) -> floa
 
     # One step along k. The busier the card, the lower the clock that it can afford.
     multiplying = area * (0.49 + 0.16 * busy)
+    multiplying *= 1.07 if tiling.tile == (192, 192) else 1  # it has room for only three stages
     loading = _loading(a, rows, across, busy) + _loading(b, columns, down, busy)
     loading += 0.04 * (down * across > 1)  # each block waits for the other
     step = overlapped(multiplying, loading, _SHORTEST_STEP)
@@ -121,7 +123,11 @@ def plan_tiling(problem: ProblemShape, tiling: Tiling) -> Plan:
     clusters = min(jobs, problem.multiprocessors // cluster_blocks)
     patches = ceil_div(sizes.m, rows * down), ceil_div(sizes.n, columns * across)
     band = min(patches[0], _BAND_ROWS // (rows * down))
-    schedule = jobs, clusters, down, across, *patches, band, split.steps, stages
+    # A kernel that starts early crowds on to the idle multiprocessors, which spoils the spread of
+    # its blocks. With much to read from memory, that loses more than the early start gains.
+    leaves_idle = clusters * cluster_blocks < _NEARLY_ALL * problem.multiprocessors
+    signals = int(not leaves_idle or a.bytes + b.bytes < _MUCH_TO_READ)
+    schedule = jobs, clusters, down, across, *patches, band, split.steps, stages, signals
 
     a_lines, b_lines = a.box_lines(rows, across), b.box_lines(columns, down)
     a_map, b_map = a.tensor_map(a_lines), b.tensor_map(b_lines)
