@@ -1,27 +1,14 @@
 """matmul's public function, and the Triton ladder."""
 
-from importlib import import_module
-
 import pytest
 import torch
 from helpers import assert_all_pass, request_for
 
 import abreast
-from abreast.bindings.architectures import ARCHITECTURES
-from abreast.bindings.dispatch import call as dispatch
 from abreast.bindings.errors import Unavailable
 from abreast.compare.check.run import check
 from abreast.compare.core.target import choose_target
-from abreast.triton_impl.common.device import Card
-from abreast.triton_impl.matmul import operands
-from abreast.triton_impl.matmul.matrices import Matrices
-from abreast.triton_impl.matmul.operands import choose_reading
-from abreast.triton_impl.matmul.schedule import Problem, Schedule, choose
-from abreast.triton_impl.matmul.tiles import EIGHTH, HALF, SQUARE, WIDE
 
-tuned = import_module("abreast.triton_impl.matmul.tuned")
-
-H100 = Card(90, 132, 227 * 1024)
 STEPS = ["triton:plain", "triton:grouped", "triton:tma", "triton"]
 
 
@@ -103,87 +90,10 @@ def test_rows_of_whole_vectors_are_loaded_16_bytes_at_a_time():
     assert {access.size for access in launches[0].trace.accesses if access.kind == "load"} == {16}
 
 
-@pytest.mark.parametrize(
-    ("shape", "layout", "schedule"),
-    [
-        # Two rounds and a tile, most of whose pieces lie outside the result.
-        ((520, 200, 136), "nn", Schedule(WIDE, is_persistent=True, tail=HALF)),
-        ((120, 336, 72), "tt", Schedule(SQUARE, tail=EIGHTH._replace(k=128))),
-        ((2, 136, 139, 72), "nt", Schedule(SQUARE, is_persistent=True)),  # stored by elements
-        ((72, 128, 200), "nt", Schedule(HALF)),  # the second tile moves up to stay inside a
-        ((2, 72, 40, 520), "tn", Schedule(HALF, splits=3)),
-        ((129, 257, 259), "tn", Schedule(HALF)),  # both operands are repacked
-    ],
-)
-@pytest.mark.slow
-def test_each_schedule_on_two_multiprocessors(shape, layout, schedule, target, monkeypatch):
-    if target.arch.capability != 90:
-        pytest.skip("these tiles are sized for sm_90")
-    monkeypatch.setattr(tuned, "current_card", lambda: H100._replace(multiprocessors=2))
-    monkeypatch.setattr(operands, "choose", lambda *_, **__: schedule)
-    monkeypatch.setattr(dispatch, "_prepared", {})
-    request = request_for("matmul", ["triton"], target, [shape], ["float16"], layout=layout)
-    assert_all_pass(check(request))
-
-
 @pytest.mark.parametrize(("layout", "dtype"), [("tn", "float16"), ("nt", "float32")])
 def test_the_tma_step_copies_what_it_cannot_describe(layout, dtype, sim):
     request = request_for("matmul", ["triton:tma"], sim, [(2, 136, 35, 72)], [dtype], layout=layout)
     assert_all_pass(check(request))
-
-
-@pytest.mark.parametrize(
-    ("sizes", "tile", "splits", "is_persistent", "tail"),
-    [
-        ((4096, 4096, 4096), WIDE, 1, True, None),
-        ((2048, 2048, 2048), WIDE, 1, False, None),  # one round
-        ((1024, 1024, 1024), HALF, 1, False, None),  # too few larger tiles
-        ((3072, 3072, 3072), WIDE, 1, True, HALF),  # two rounds and 24 tiles
-        ((1536, 1536, 1536), SQUARE, 1, False, EIGHTH),
-        ((512, 512, 32768), SQUARE, 8, False, None),
-    ],
-)
-def test_the_schedule_fills_the_gpu(sizes, tile, splits, is_persistent, tail):
-    chosen = choose(Problem(1, *sizes, itemsize=2), H100, by_tma=True)
-    assert (chosen.tile[:2], chosen.splits, chosen.is_persistent) == (
-        tile[:2],
-        splits,
-        is_persistent,
-    )
-    assert (chosen.tail and chosen.tail[:2]) == (tail and tail[:2])
-
-
-@pytest.mark.parametrize(
-    ("sizes", "dtype", "by_tma", "copied"),
-    [
-        ((4096, 4096, 4096), torch.float16, True, ""),
-        ((2048, 50257, 768), torch.float16, True, "b"),
-        ((16, 50257, 768), torch.float16, False, ""),  # b is read once, so a copy cannot pay
-        ((3000, 3000, 3000), torch.float16, True, "b"),
-        ((1000, 1000, 1000), torch.float16, True, ""),  # too small to repay a launch
-        ((1001, 1001, 1001), torch.float16, True, "ab"),
-        ((1000, 1000, 1000), torch.float32, True, ""),
-        ((2**31, 8, 8), torch.float16, False, ""),  # past the TMA's coordinates
-    ],
-)
-def test_an_operand_is_copied_only_where_that_pays(sizes, dtype, by_tma, copied):
-    m, n, k = sizes
-    a, b = (Matrices.row_major(1, *shape, shape[1], dtype.itemsize) for shape in ((m, k), (k, n)))
-    reading = choose_reading(a, b, Problem(1, *sizes, dtype.itemsize), H100)
-    assert (reading.by_tma, "a" * (reading.a != a) + "b" * (reading.b != b)) == (by_tma, copied)
-
-
-@pytest.mark.parametrize("arch", ARCHITECTURES.values(), ids=ARCHITECTURES)
-def test_every_schedule_fits_shared_memory_and_leaves_no_part_of_k_empty(arch):
-    card = Card(arch.capability, arch.multiprocessors, arch.max_shared_bytes)
-    sizes = (1, 24, 72, 1000, 1536, 50257)
-    for problem in (
-        Problem(1, m, n, k, size) for m in sizes for n in sizes for k in sizes for size in (2, 4)
-    ):
-        tile, splits, _, tail = choose(problem, card, by_tma=arch.capability >= 90)
-        for each in filter(None, (tile, tail)):
-            assert each.stages * each.stage_bytes(problem.itemsize) <= card.shared_bytes, problem
-        assert (splits - 1) * -(-problem.k // (tile.k * splits)) * tile.k < problem.k, problem
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 """How an operand lies in memory."""
 
+import math
 from typing import NamedTuple, Self
 
 import torch
@@ -7,6 +8,7 @@ import torch
 from ..common.sizes import ceil_div, next_power_of_2
 
 TMA_ALIGNMENT = 16  # bytes, of a matrix's address and of its strides
+SECTOR, CACHE_LINE = 32, 128  # bytes
 _TMA_MAX_SIZE = 2**31 - 2**16  # coordinates have 32 bits, and tiles may reach past the edge
 _LEAST_PITCH, _PITCH_UNIT = 16, 64  # elements
 
@@ -58,11 +60,28 @@ class Matrices(NamedTuple):
         """Whether its sizes do, however it is laid out."""
         return all(0 < size <= _TMA_MAX_SIZE for size in (self.batch, self.rows, self.columns))
 
-    def is_aligned(self, alignment: int = TMA_ALIGNMENT) -> bool:
-        """Whether it starts aligned, and its strides other than 1 are multiples of these bytes."""
+    @property
+    def alignment(self) -> int:
+        """The bytes, up to a cache line, that divide its strides other than 1."""
         leading = self.column_stride if self.is_column_major else self.row_stride
-        strides = self.batch_stride * self.itemsize, leading * self.itemsize
-        return self.starts_aligned and all(stride % alignment == 0 for stride in strides)
+        return math.gcd(CACHE_LINE, self.batch_stride * self.itemsize, leading * self.itemsize)
+
+    def is_aligned(self) -> bool:
+        """Whether the TMA can read it."""
+        return self.starts_aligned and self.alignment >= TMA_ALIGNMENT
+
+    @property
+    def bytes(self) -> int:
+        return self.batch * self.rows * self.columns * self.itemsize
+
+    def by_phase(self, phases: int) -> Self:
+        """One matrix as a batch, of which matrix p has rows p, p + phases, p + 2 phases..."""
+        return self._replace(
+            batch=phases,
+            rows=self.rows // phases,
+            batch_stride=self.row_stride,
+            row_stride=self.row_stride * phases,
+        )
 
     def padded_rows(self) -> Self:
         """The layout of a row-major copy, whose rows start on cache lines unless they are short."""
@@ -75,6 +94,12 @@ class Matrices(NamedTuple):
         if self.is_column_major:
             return self.transposed().padded_rows().transposed()
         return self.padded_rows()
+
+    def with_padding(self) -> Self:
+        """A copy with the zeros that end its lines. The TMA is slow to make them up itself."""
+        if self.is_column_major:
+            return self._replace(rows=self.column_stride)
+        return self._replace(columns=self.row_stride)
 
     def for_tma(self) -> Self:
         """This layout if it will do, and otherwise that of a copy."""

@@ -1,14 +1,19 @@
 """Decides how the tuned kernel reads its operands: by TMA or pointers, and whether from copies."""
 
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..common.device import Card
-from .matrices import Matrices
-from .schedule import Problem, Schedule, by_count, choose
-from .tiles import FOR_COLUMN_MAJOR_FMA, WIDE
+from . import estimate
+from .matrices import SECTOR, Matrices
+from .phases import Phases
+from .problem import FEW_ROWS, Problem, Schedule
+from .schedule import by_count, for_few_rows, for_tensor_cores
+from .tiles import FOR_COLUMN_MAJOR_FMA, FOR_FMA, FOR_POINTERS
 
-_SECTOR = 32  # bytes
 _SHORT_LINE = 24  # elements
+_MOST_READS = 3  # of b from memory: each phase reads it again, and the L2 serves the later ones
 
 
 class _Worth(NamedTuple):
@@ -18,13 +23,12 @@ class _Worth(NamedTuple):
     terms: int
 
     def holds(self, uses: int, problem: Problem) -> bool:
-        return uses >= self.uses and problem.batch * problem.m * problem.n * problem.k >= self.terms
+        return uses >= self.uses and problem.results * problem.k >= self.terms
 
 
 _AGAINST_BANK_CONFLICTS = _Worth(1, 2**23)
 _AGAINST_NARROW_LOADS = _Worth(64, 2**23)
 _AGAINST_SHORT_LINES = _Worth(1024, 2**24)
-_AGAINST_SPLIT_SECTORS = _Worth(900, 2**33)
 
 
 class Reading(NamedTuple):
@@ -32,12 +36,27 @@ class Reading(NamedTuple):
     b: Matrices
     by_tma: bool
     schedule: Schedule
+    phases: Phases = Phases()
 
 
-def _on_whole_sectors(x: Matrices, uses: int, problem: Problem) -> Matrices:
+def _layouts(x: Matrices) -> list[Matrices]:
     """The TMA takes rows of 1000 halves, but every other one straddles sectors and is slow."""
-    is_worth = not x.is_aligned(_SECTOR) and _AGAINST_SPLIT_SECTORS.holds(uses, problem)
-    return x.padded() if is_worth else x
+    return [x] if x.alignment >= SECTOR else [x, x.padded()]
+
+
+def estimated_readings(
+    a: Matrices, b: Matrices, problem: Problem, card: Card
+) -> Iterator[tuple[float, Reading]]:
+    """Each way to feed the tensor cores through the TMA, with its time."""
+    for left, right in itertools.product(_layouts(a.for_tma()), _layouts(b.for_tma())):
+        copying = estimate.of_copying(a.bytes * (left != a) + b.bytes * (right != b))
+        for phases in (Phases(), *Phases.possible(left)):
+            alignments = phases.alignments(left, right)
+            seen = phases.as_batch(problem)._replace(alignments=alignments)
+            reads = a.bytes + b.bytes * min(phases.count, _MOST_READS)
+            for schedule in for_tensor_cores(seen, card):
+                time = copying + estimate.of_product(seen, schedule, reads, card)
+                yield time, Reading(left, right, True, schedule, phases)
 
 
 def choose_reading(a: Matrices, b: Matrices, problem: Problem, card: Card) -> Reading:
@@ -57,13 +76,12 @@ def choose_reading(a: Matrices, b: Matrices, problem: Problem, card: Card) -> Re
     copies = [uses for x, read, uses in ((a, left, problem.n), (b, right, problem.m)) if read != x]
     is_worth = all(_AGAINST_NARROW_LOADS.holds(uses, problem) for uses in copies)
     if not (card.capability >= 90 and a.fits_tma and b.fits_tma and is_worth):
-        return Reading(a, b, False, choose(problem, card, by_tma=False))
+        # Triton leaves the tensor cores of sm_75 unused.
+        tiles = FOR_FMA if is_float32 or card.capability < 80 else FOR_POINTERS
+        return Reading(a, b, False, by_count(problem, card, tiles))
 
     if is_float32:
-        return Reading(left, right, True, choose(problem, card, by_tma=True))
-    right = _on_whole_sectors(right, problem.m, problem)
-    splits_sectors = not left.is_aligned(_SECTOR), not right.is_aligned(_SECTOR)
-    schedule = choose(problem._replace(splits_sectors=splits_sectors), card, by_tma=True)
-    if schedule.tile.n < WIDE.n:  # the widest tile does enough with each load of a to hide it
-        left = _on_whole_sectors(left, problem.n, problem)
-    return Reading(left, right, True, schedule)
+        return Reading(left, right, True, by_count(problem, card, FOR_FMA))
+    if problem.m <= FEW_ROWS:
+        return Reading(left, right, True, for_few_rows(problem, card))
+    return min(estimated_readings(a, b, problem, card), key=lambda each: each[0])[1]

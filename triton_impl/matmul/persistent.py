@@ -9,26 +9,13 @@ import triton
 import triton.language as tl
 
 from ..common.dependent_launch import await_previous_kernel, let_next_kernel_start
+from .corner import first_loads, store_in_pieces
 from .grouped import locate_tile
-from .plain import count_tiles, store_tile
+from .plain import count_tiles
 from .tma import load_tile
 
-
-@triton.jit
-def store_in_pieces(out, values, matrix, top, left, shared_rows, m, n, STORE_N: tl.constexpr):
-    """`out` is a pointer, or a descriptor, whose stores finish while the program goes on."""
-    height: tl.constexpr = values.shape[0]
-    width: tl.constexpr = values.shape[1]
-    if width > STORE_N:
-        first, second = values.reshape(height, 2, width // 2).permute(0, 2, 1).split()
-        store_in_pieces(out, first, matrix, top, left, shared_rows, m, n, STORE_N)
-        store_in_pieces(out, second, matrix, top, left + width // 2, shared_rows, m, n, STORE_N)
-    elif isinstance(out, tl.tensor_descriptor):
-        out.store([matrix, top, left], values.to(out.dtype).reshape(1, height, width))
-    else:
-        rows = tl.arange(0, height)
-        rows = tl.where(rows < shared_rows, m, top + rows)  # row m is masked
-        store_tile(out, values, matrix, rows, left + tl.arange(0, width), m, n)
+# So that one compilation serves products of every size.
+VARYING = ["m", "n", "batch", "steps", "last_top", "last_left", "skew", "period"]
 
 
 @triton.jit
@@ -41,30 +28,25 @@ def compute_tile(
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
+    UNIT: tl.constexpr,
     STORE_N: tl.constexpr,
+    IS_SHORT: tl.constexpr = False,
 ):
-    """With K split, `out` has a batch of partial sums for each part."""
     a, b, out = operands
-    m, n, batch, steps = sizes
-    matrix, tile_m, tile_n = place
-    source, first_step = matrix % batch, matrix // batch * steps
-    top, left, shared_rows = tile_m * BLOCK_M, tile_n * BLOCK_N, 0
-    if not A_COLUMN_MAJOR and not isinstance(out, tl.tensor_descriptor):
-        # The TMA is slow to make up rows past the edge. So of 72 rows, the second tile of 64
-        # takes 8-71, and leaves the 56 that it shares to the first.
-        shared_rows = top - tl.minimum(top, tl.maximum(m - BLOCK_M, 0))
-        top -= shared_rows
-
+    own = place[0], place[1] * BLOCK_M, place[2] * BLOCK_N
+    source, top, left, first_depth = first_loads(*own, sizes, BLOCK_K)
     accumulator = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)
-    for step in range(steps):
-        depth = (first_step + step) * BLOCK_K
+    for step in range(sizes[3]):
+        depth = first_depth + step * BLOCK_K
         a_tile = load_tile(a, source, top, depth, A_COLUMN_MAJOR)
         b_tile = load_tile(b, source, depth, left, B_COLUMN_MAJOR)
         accumulator = tl.dot(a_tile, b_tile, accumulator, input_precision="ieee")
-    store_in_pieces(out, accumulator, matrix, top, left, shared_rows, m, n, STORE_N)
+    if IS_SHORT:  # a launch takes a good part of its time, so the next one overlaps its stores
+        let_next_kernel_start()
+    store_in_pieces(out, accumulator, top, left, own, sizes, UNIT, STORE_N)
 
 
-@triton.jit(do_not_specialize=["m", "batch", "steps", "tiles"])
+@triton.jit(do_not_specialize=[*VARYING, "tiles"])
 def matmul_persistent(
     a,
     b,
@@ -73,18 +55,24 @@ def matmul_persistent(
     n,
     batch,
     steps,
-    tiles,
+    last_top,
+    last_left,
+    skew,
+    period,
     A_COLUMN_MAJOR: tl.constexpr,
     B_COLUMN_MAJOR: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
+    UNIT: tl.constexpr,
     STORE_N: tl.constexpr,
+    tiles,
     HAS_ROUNDS: tl.constexpr,
     HAS_TAIL: tl.constexpr,
+    IS_SHORT: tl.constexpr,
 ):
     tl.assume(steps > 0)
-    operands, sizes = (a, b, out), (m, n, batch, steps)
+    operands, sizes = (a, b, out), (m, n, batch, steps, last_top, last_left, skew, period)
     tiles_m, tiles_n = count_tiles(m, BLOCK_M), count_tiles(n, BLOCK_N)
     await_previous_kernel()
     if HAS_TAIL:
@@ -101,6 +89,7 @@ def matmul_persistent(
                 BLOCK_M,
                 BLOCK_N,
                 BLOCK_K,
+                UNIT,
                 STORE_N,
             )
     else:  # the fused loop would slow each step for nothing
@@ -114,11 +103,13 @@ def matmul_persistent(
             BLOCK_M,
             BLOCK_N,
             BLOCK_K,
+            UNIT,
             STORE_N,
+            IS_SHORT,
         )
 
 
-@triton.jit(do_not_specialize=["m", "batch", "steps", "first_tile"])
+@triton.jit(do_not_specialize=[*VARYING, "first_tile", "first_row"])
 def matmul_tail(
     a,
     b,
@@ -127,29 +118,36 @@ def matmul_tail(
     n,
     batch,
     steps,
-    first_tile,
+    last_top,
+    last_left,
+    skew,
+    period,
     A_COLUMN_MAJOR: tl.constexpr,
     B_COLUMN_MAJOR: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
+    UNIT: tl.constexpr,
     STORE_N: tl.constexpr,
+    first_tile,
+    first_row,
     MAIN_M: tl.constexpr,
     MAIN_N: tl.constexpr,
 ):
     """Cuts the main launch's last tiles into smaller ones.
 
     288 tiles on 132 multiprocessors are two rounds and 24 over. As 96 quarters, those take a
-    third of a round instead of a whole one.
+    third of a round instead of a whole one. For a rim, its tiles are counted from `first_row`.
     """
     tl.assume(steps > 0)
-    operands, sizes = (a, b, out), (m, n, batch, steps)
+    operands, sizes = (a, b, out), (m, n, batch, steps, last_top, last_left, skew, period)
     down: tl.constexpr = MAIN_M // BLOCK_M
     across: tl.constexpr = MAIN_N // BLOCK_N
     tile, piece = tl.program_id(0) // (down * across), tl.program_id(0) % (down * across)
-    tiles_m, tiles_n = count_tiles(m, MAIN_M), count_tiles(n, MAIN_N)
+    tiles_m, tiles_n = count_tiles(m - first_row, MAIN_M), count_tiles(n, MAIN_N)
     matrix, tile_m, tile_n = locate_tile(first_tile + tile, tiles_m, tiles_n)
-    place = matrix, tile_m * down + piece % down, tile_n * across + piece // down
+    tile_m, tile_n = tile_m * down + piece % down, tile_n * across + piece // down
+    place = matrix, first_row // BLOCK_M + tile_m, tile_n
     if place[1] * BLOCK_M < m and place[2] * BLOCK_N < n:
         compute_tile(
             operands,
@@ -160,6 +158,7 @@ def matmul_tail(
             BLOCK_M,
             BLOCK_N,
             BLOCK_K,
+            UNIT,
             STORE_N,
         )
     # The main launch saw the inputs ready before it let this one start. Waiting for it only now

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import torch
 import triton
 import triton.language as tl
+from triton.language.target_info import cuda_capability_geq
 
 from ..common.bound_kernel import BoundKernel
 from ..common.dependent_launch import await_previous_kernel
@@ -21,6 +22,7 @@ from .plain import count_tiles, multiply_tiles, store_tile, tile_indices
 Launch = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], None]  # takes a, b and the result
 
 _SUMMED_ELEMENTS = 4096  # by one program
+LINE = tl.constexpr(32)  # partial sums in a cache line
 
 
 @triton.jit(do_not_specialize=["batch"])
@@ -60,13 +62,32 @@ def matmul_pointers(
     store_tile(out_ptr, product, matrix, rows, columns, m, n)
 
 
+@triton.jit
+def discard(pointers, mask):
+    """Tells the L2 that these cache lines are dead, so that it never writes them to memory."""
+    code: tl.constexpr = "{ .reg .pred p; setp.ne.s32 p, $2, 0; @p discard.global.L2 [$1], 128; }"
+    tl.inline_asm_elementwise(code, "=r,l,r", [pointers, mask.to(tl.int32)], tl.int32, False, 1)
+
+
 @triton.jit(do_not_specialize=["splits"])
-def matmul_partials(partials_ptr, out_ptr, size, splits, SLOTS: tl.constexpr, BLOCK: tl.constexpr):
+def matmul_partials(
+    partials_ptr,
+    out_ptr,
+    size,
+    splits,
+    SLOTS: tl.constexpr,
+    BLOCK: tl.constexpr,
+    HAS_WHOLE_LINES: tl.constexpr,
+):
     offsets, slots = tile_indices(tl.program_id(0), BLOCK), tile_indices(0, SLOTS)[:, None]
     await_previous_kernel()
     mask = (slots < splits) & (offsets < size)
     parts = tl.load(partials_ptr + slots * size + offsets, mask=mask, other=0.0)
     tl.store(out_ptr + offsets, tl.sum(parts, 0), mask=offsets < size)
+    if HAS_WHOLE_LINES and cuda_capability_geq(8):
+        tl.debug_barrier()  # other threads read them
+        lines = tile_indices(tl.program_id(0), BLOCK // LINE) * LINE
+        discard(partials_ptr + slots * size + lines, (slots < splits) & (lines < size))
 
 
 def summing(multiply: Launch, splits: int, size: int) -> Launch:
@@ -75,9 +96,8 @@ def summing(multiply: Launch, splits: int, size: int) -> Launch:
         return multiply
     slots = next_power_of_2(splits)
     block = _SUMMED_ELEMENTS // slots
-    add = BoundKernel(
-        matmul_partials, ceil_div(size, block), size, splits, slots, block, launch_pdl=can_overlap()
-    )
+    settings = size, splits, slots, block, size % LINE.value == 0
+    add = BoundKernel(matmul_partials, ceil_div(size, block), *settings, launch_pdl=can_overlap())
 
     def both(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
         partials = out.new_empty((splits, size), dtype=torch.float32)

@@ -19,6 +19,16 @@ class Tile(NamedTuple):
     def sides(self) -> tuple[int, int, int]:
         return self.m, self.n, self.k
 
+    @property
+    def core(self) -> Self:
+        """Its largest part whose sides are powers of two, which is all of it unless composite."""
+        m, n = (next_power_of_2(side + 1) // 2 for side in (self.m, self.n))
+        return self._replace(m=m, n=n)
+
+    @property
+    def is_composite(self) -> bool:
+        return (self.m & self.m - 1 | self.n & self.n - 1) != 0
+
     def covering(self, m: int, n: int) -> int:
         """How many cover a result of that size."""
         return ceil_div(m, self.m) * ceil_div(n, self.n)
@@ -43,9 +53,21 @@ class Tile(NamedTuple):
 WIDE = Tile(128, 256, 64, warps=8, stages=4)
 SQUARE = Tile(128, 128, 64, warps=4, stages=5)
 HALF = Tile(64, 128, 128, warps=4, stages=4)
+TALL = Tile(128, 64, 128, warps=4, stages=4)
 QUARTER = Tile(64, 64, 128, warps=4, stages=6)
 EIGHTH = Tile(64, 32, 256, warps=4, stages=4)
 THIN = Tile(32, 64, 256, warps=4, stages=4)  # for a few rows
+RIM = Tile(32, 256, 64, warps=4, stages=4)  # for a few rows, on a few multiprocessors
+
+# See composite.py. A strip of under 64 rows would not use wgmma, and Triton would then refill a
+# stage that the core's wgmma is still reading.
+COMPOSITE = (
+    Tile(128, 384, 64, warps=8, stages=3),
+    Tile(128, 320, 64, warps=8, stages=4),
+    Tile(192, 128, 64, warps=4, stages=5),
+    Tile(128, 192, 64, warps=4, stages=5),
+    Tile(64, 192, 64, warps=4, stages=7),
+)
 
 # Without the TMA, a thread keeps a pointer for each of its loads, so steps must be short.
 FOR_POINTERS = (

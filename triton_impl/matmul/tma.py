@@ -69,7 +69,7 @@ def tma(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
         grouped(a, b, out)
         return
     left, right = given_a.for_tma(), given_b.for_tma()
-    a, b = repacker(given_a, left)(a), repacker(given_b, right)(b)
+    a, b = repacker(given_a, given_b, left, right)(a, b)
     m, n, k = left.rows, right.columns, left.columns
     tile = WIDE if left.itemsize == 2 else FOR_FMA[1]
     tile = tile.within(current_card().shared_bytes, left.itemsize)

@@ -14,7 +14,7 @@ from ..common.sizes import ceil_div
 from .matrices import Matrices
 from .multiples import as_multiple, as_multiples, common_unit
 from .plain import count_tiles, tile_indices
-from .schedule import Problem
+from .problem import Problem
 from .split import Launch, summing
 from .tiles import Tile
 
