@@ -65,7 +65,10 @@ def _simulate(request: Request, job: Job, extent: int) -> CaseOutcome:
     """Hardware hides races and stray reads, so a case for the GPU is simulated first."""
     if not job.implementation.can_be_guarded:  # a library, whose races are not ours to find
         return CaseOutcome()
-    too_slow = f"{format_shape(job.case.shape)} is too large to simulate quickly; try --sanitize"
+    too_slow = (
+        f"{format_shape(job.case.shape)} is too large to simulate quickly, "
+        "and --sanitize covers only shared memory"
+    )
     if max(extent, job.op.arithmetic_effort(job.case.shape)) > _SIMULATED_TOO:
         return CaseOutcome(stopped="unavailable", reason=too_slow)
     try:

@@ -16,6 +16,7 @@ from abreast.triton_impl.matmul.matrices import Matrices
 from abreast.triton_impl.matmul.operands import Reading, choose_reading, estimated_readings
 from abreast.triton_impl.matmul.phases import Phases
 from abreast.triton_impl.matmul.problem import Problem, Schedule
+from abreast.triton_impl.matmul.schedule import is_short
 from abreast.triton_impl.matmul.tiles import COMPOSITE, EIGHTH, HALF, RIM, SQUARE, TALL, WIDE
 
 tuned = import_module("abreast.triton_impl.matmul.tuned")
@@ -142,6 +143,21 @@ def test_the_schedule_fills_the_gpu(sizes, schedule):
 def test_how_the_operands_are_read(sizes, layout, itemsize, by_tma, copied, in_phases):
     reading, copies = reading_of(sizes, layout, itemsize)
     assert (reading.by_tma, copies, reading.phases.count > 1) == (by_tma, copied, in_phases)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "itemsize", "signals"),
+    [
+        ((1024, 1024, 1024), 2, True),
+        ((1024, 1024, 1024), 4, False),  # two programs fit on a multiprocessor
+        ((1024, 1024, 32), 2, False),
+        ((16, 2048, 1024), 2, False),
+        ((2048, 2048, 2048), 2, False),
+    ],
+)
+def test_only_a_short_kernel_that_fills_its_multiprocessors_signals(sizes, itemsize, signals):
+    schedule = reading_of(sizes, itemsize=itemsize)[0].schedule
+    assert is_short(Problem(1, *sizes, itemsize), schedule, H100) == signals
 
 
 @pytest.mark.parametrize("row_stride", [1000, 1008, 1016, 1056, 4104])

@@ -14,8 +14,9 @@ from .operands import Reading
 from .persistent import matmul_persistent, matmul_tail
 from .phases import Phases
 from .problem import Problem
+from .schedule import is_short
 from .split import Launch
-from .tiles import HALF, Tile
+from .tiles import Tile
 from .tma import describer
 
 # Columns that are stored at once. A wide tile would take a stage's shared memory, and a row that
@@ -111,8 +112,7 @@ def by_tma(reading: Reading, problem: Problem, card: Card) -> Launch:
     left_over = tiles % card.multiprocessors if tail else 0
     tiles -= left_over
     programs = min(tiles, card.multiprocessors) if is_persistent else tiles
-    is_short = splits == 1 and tiles <= card.multiprocessors and main.m * main.n <= HALF.m * HALF.n
-    settings = is_persistent, bool(tail or rim), is_short
+    settings = is_persistent, bool(tail or rim), is_short(bulk.problem, reading.schedule, card)
     first = bulk.launch(matmul_persistent, main, programs, tiles, *settings)
     if tail:
         pieces = left_over * tail.covering(main.m, main.n)

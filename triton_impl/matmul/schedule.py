@@ -80,6 +80,19 @@ def for_few_rows(problem: Problem, card: Card) -> Schedule:
     return Schedule(tile, problem.splits_to_fill(tile, card.multiprocessors) if is_long else 1)
 
 
+def is_short(problem: Problem, schedule: Schedule, card: Card) -> bool:
+    """Whether it is one round of small tiles, which gains if the next launch overlaps its end.
+
+    The next one fills idle multiprocessors first. If two of its programs fit on one, they would
+    share it, and take twice as long.
+    """
+    tile, itemsize = schedule.tile, problem.itemsize
+    uses_wgmma = itemsize == 2 and tile.m >= HALF.m  # otherwise Triton keeps a stage less
+    is_alone = uses_wgmma and 2 * tile.stages * tile.stage_bytes(itemsize) > card.shared_bytes
+    is_one_round = schedule.splits == 1 and problem.tiles(tile) <= card.multiprocessors
+    return is_alone and is_one_round and tile.m * tile.n <= HALF.m * HALF.n
+
+
 def by_count(problem: Problem, card: Card, choices: tuple[Tile, ...]) -> Schedule:
     """The largest tile that gives enough programs, counting those that a split would add."""
     wanted = _SMALL_PROGRAMS * card.multiprocessors
