@@ -27,6 +27,7 @@ _WIDEST_TILE, _WIDEST_TURNED_TILE = 256, 64
 
 @triton.jit
 def copy_tile(x_ptr, packed_ptr, tile, layout, SHAPE: tl.constexpr):
+    """`_Copy` says what `layout` and `SHAPE` hold."""
     UNIT: tl.constexpr = SHAPE[0]
     BLOCK_M: tl.constexpr = SHAPE[1]
     BLOCK_N: tl.constexpr = SHAPE[2]
@@ -85,12 +86,8 @@ class _Copy(NamedTuple):
         block_m = _TILE_ELEMENTS // block_n
         unit = common_unit([n], source.strides, source.itemsize)
         tiles = batch * ceil_div(m, block_m) * ceil_div(pitch, block_n)
-        return cls(
-            tiles,
-            (*source.strides, m, n, pitch),
-            (unit, block_m, block_n),
-            batch * m * pitch,
-        )
+        layout = *source.strides, m, n, pitch
+        return cls(tiles, layout, (unit, block_m, block_n), batch * m * pitch)
 
 
 def copier(source: Matrices, target: Matrices) -> BoundKernel:
