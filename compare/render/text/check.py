@@ -54,6 +54,8 @@ def _gradients_checked(alike: list[CheckResult]) -> str:
 def _share(result: CheckResult) -> str:
     if result.status not in ("pass", "fail") or not math.isfinite(result.worst_error):
         return "-"
+    if result.status == "fail" and result.worst_error == 0:  # often, no value was even compared
+        return "-"
     return f"{result.worst_error:.2f}" if result.worst_error < 100 else f"{result.worst_error:.1e}"
 
 

@@ -148,6 +148,13 @@ def test_a_wrong_kernel_exits_1_with_valid_json(cli, monkeypatch):
     assert "33 of 33 elements are wrong; out[0] is nan" in out
 
 
+def test_a_failure_with_no_values_to_compare_shows_no_error(cli, monkeypatch):
+    monkeypatch.setattr(backends, "call", lambda op, backend, tensors, *_: tensors[0][:1])
+    code, out, _ = cli("check", *SMALL)
+    rows = [line.split() for line in out.splitlines()]
+    assert (code, {row[-1] for row in rows if row[1:2] == ["fail"]}) == (1, {"-"})
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
