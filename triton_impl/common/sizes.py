@@ -18,6 +18,15 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def round_up(size: int, unit: int) -> int:
+    return ceil_div(size, unit) * unit
+
+
+def overlapped(*times: float) -> float:
+    """The time of things done at once: the longest, and a little more if another is close."""
+    return float(sum(time**4 for time in times) ** 0.25)
+
+
 def next_power_of_2(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
 
@@ -41,7 +50,7 @@ class Chunking(NamedTuple):
         would leave a seventh block with little to do.
         """
         even = ceil_div(row_width, ceil_div(row_width, widest))
-        width = ceil_div(even, _CHUNK_UNIT) * _CHUNK_UNIT
+        width = round_up(even, _CHUNK_UNIT)
         return cls(ceil_div(row_width, width), width)
 
     @classmethod

@@ -1,15 +1,15 @@
 """Launches the kernels that the TMA feeds, for a reading of the operands and its schedule."""
 
-import math
 from typing import NamedTuple
 
 import torch
 
 from ..common.bound_kernel import BoundKernel
 from ..common.device import Card, can_overlap
-from ..common.sizes import ceil_div, vector_size
+from ..common.sizes import round_up, vector_size
 from .composite import matmul_composite
 from .matrices import Matrices
+from .multiples import common_unit
 from .operands import Reading
 from .persistent import matmul_persistent, matmul_tail
 from .phases import Phases
@@ -26,7 +26,7 @@ _ALIGNED_STORE, _UNALIGNED_STORE = 128, 32
 
 def _last_start(size: int, extent: int, unit: int) -> int:
     """The first multiple of `unit` from which a tile reaches the edge."""
-    return ceil_div(max(size - extent, 0), unit) * unit
+    return round_up(max(size - extent, 0), unit)
 
 
 class _Product(NamedTuple):
@@ -41,7 +41,7 @@ class _Product(NamedTuple):
 
     @property
     def unit(self) -> int:
-        return math.gcd(self.problem.n, vector_size(self.problem.itemsize))
+        return common_unit([self.problem.n], (), self.problem.itemsize)
 
     @property
     def store_n(self) -> int:

@@ -4,7 +4,7 @@ The constants are nanoseconds, fitted by least squares to timings of random shap
 """
 
 from ..common.device import Card
-from ..common.sizes import ceil_div
+from ..common.sizes import ceil_div, overlapped
 from .problem import Problem, Schedule
 from .tiles import QUARTER, Tile
 
@@ -32,15 +32,10 @@ _COPYING_LAUNCH, _PER_COPIED_BYTE = 1120, 0.0005
 _PER_INPUT_BYTE = 0.00025
 
 
-def _overlapped(first: float, second: float) -> float:
-    """The longer of two things done at once, and a little more if the other is close."""
-    return float((first**4 + second**4) ** 0.25)
-
-
 def _of_tile(problem: Problem, tile: Tile, splits: int = 1, busy: float = 1) -> float:
     of_a, of_b = (_PER_LINE[alignment] for alignment in problem.alignments)
     multiplying = _PER_64_OF_K.get((tile.m, tile.n), _SHORTEST_STEP)
-    step = _overlapped(multiplying, tile.m * of_a + tile.n * of_b)
+    step = overlapped(multiplying, tile.m * of_a + tile.n * of_b)
     step *= 1 - _GAIN_WHEN_IDLE * (1 - busy)
     return step * problem.steps(tile, splits) * tile.k / 64 + _PER_RESULT * tile.m * tile.n
 
@@ -65,4 +60,4 @@ def of_product(problem: Problem, schedule: Schedule, input_bytes: int, card: Car
         turns = ceil_div(rim.covering(1, problem.n), card.multiprocessors - tiles)
         time = max(time, turns * (_of_tile(problem, rim) + _NEXT_PROGRAM))
     summing = _SUMMING_LAUNCH + _PER_PARTIAL_SUM * splits * problem.results if splits > 1 else 0
-    return _overlapped(time, _PER_INPUT_BYTE * input_bytes) + summing
+    return overlapped(time, _PER_INPUT_BYTE * input_bytes) + summing

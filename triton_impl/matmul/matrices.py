@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import torch
 
-from ..common.sizes import ceil_div, next_power_of_2
+from ..common.sizes import next_power_of_2, round_up
 
 TMA_ALIGNMENT = 16  # bytes, of a matrix's address and of its strides
 SECTOR, CACHE_LINE = 32, 128  # bytes
@@ -86,7 +86,7 @@ class Matrices(NamedTuple):
     def padded_rows(self) -> Self:
         """The layout of a row-major copy, whose rows start on cache lines unless they are short."""
         unit = min(max(next_power_of_2(self.columns), _LEAST_PITCH), _PITCH_UNIT)
-        pitch = ceil_div(self.columns, unit) * unit
+        pitch = round_up(self.columns, unit)
         return self.row_major(self.batch, self.rows, self.columns, pitch, self.itemsize)
 
     def padded(self) -> Self:

@@ -32,9 +32,8 @@ class Phases(NamedTuple):
     def alignments(self, a: Matrices, b: Matrices) -> tuple[int, int]:
         """Of their lines, as they are loaded. If b's run along K, they start early too."""
         is_shifted = self.count > 1 and b.is_column_major
-        return a.alignment * self.count, min(
-            a.alignment, b.alignment
-        ) if is_shifted else b.alignment
+        of_b = min(a.alignment, b.alignment) if is_shifted else b.alignment
+        return a.alignment * self.count, of_b
 
     def as_batch(self, problem: Problem) -> Problem:
         """K grows by the most that a phase starts early."""

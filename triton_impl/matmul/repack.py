@@ -27,7 +27,7 @@ _WIDEST_TILE, _WIDEST_TURNED_TILE = 256, 64
 
 @triton.jit
 def copy_tile(x_ptr, packed_ptr, tile, layout, SHAPE: tl.constexpr):
-    """`_Copy` says what `layout` and `SHAPE` hold."""
+    """`Copy` says what `layout` and `SHAPE` hold."""
     UNIT: tl.constexpr = SHAPE[0]
     BLOCK_M: tl.constexpr = SHAPE[1]
     BLOCK_N: tl.constexpr = SHAPE[2]
@@ -70,7 +70,7 @@ def matmul_repack_both(
         copy_tile(b_ptr, packed_b_ptr, tl.program_id(0) - a_tiles, b_layout, B_SHAPE)
 
 
-class _Copy(NamedTuple):
+class Copy(NamedTuple):
     tiles: int
     layout: tuple[int, ...]  # the source's three strides, m, n and the target's pitch
     shape: tuple[int, ...]  # UNIT, BLOCK_M and BLOCK_N
@@ -89,20 +89,21 @@ class _Copy(NamedTuple):
         layout = *source.strides, m, n, pitch
         return cls(tiles, layout, (unit, block_m, block_n), batch * m * pitch)
 
-
-def copier(source: Matrices, target: Matrices) -> BoundKernel:
-    """Takes a tensor of each layout."""
-    tiles, layout, shape, _ = _Copy.between(source, target)
-    return BoundKernel(matmul_repack, tiles, layout, shape, launch_pdl=can_overlap())
+    def bind(self) -> BoundKernel:
+        """It takes a tensor of each layout."""
+        return BoundKernel(
+            matmul_repack, self.tiles, self.layout, self.shape, launch_pdl=can_overlap()
+        )
 
 
 def _repacking_one(source: Matrices, target: Matrices) -> Callable[[torch.Tensor], torch.Tensor]:
     if source == target:
         return lambda x: x
-    copy, elements = copier(source, target), _Copy.between(source, target).elements
+    copy = Copy.between(source, target)
+    launch = copy.bind()
 
     def repack(x: torch.Tensor) -> torch.Tensor:
-        copy(x, packed := x.new_empty(elements))
+        launch(x, packed := x.new_empty(copy.elements))
         return packed
 
     return repack
@@ -113,7 +114,7 @@ def repacker(a: Matrices, b: Matrices, left: Matrices, right: Matrices) -> Repac
     if a == left or b == right:
         of_a, of_b = _repacking_one(a, left), _repacking_one(b, right)
         return lambda x, y: (of_a(x), of_b(y))
-    first, second = _Copy.between(a, left), _Copy.between(b, right)
+    first, second = Copy.between(a, left), Copy.between(b, right)
     copy = BoundKernel(
         matmul_repack_both,
         first.tiles + second.tiles,

@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
     @property
     def is_composite(self) -> bool:
-        return (self.m & self.m - 1 | self.n & self.n - 1) != 0
+        return self != self.core
 
     def covering(self, m: int, n: int) -> int:
         """How many cover a result of that size."""

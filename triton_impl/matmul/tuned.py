@@ -9,7 +9,7 @@ from .matrices import Matrices
 from .multiples import common_unit
 from .operands import Reading, choose_reading
 from .problem import FEW_ROWS, Problem
-from .repack import copier, repacker
+from .repack import Copy, repacker
 from .split import Launch, matmul_pointers, summing
 from .vector import by_vector
 
@@ -50,10 +50,10 @@ def _as_its_transpose(left: Matrices, right: Matrices, card: Card) -> Launch:
     multiply = _choose_launch(right.transposed(), left.transposed(), card)
     if m == 1:
         return lambda a, b, out: multiply(b, a, out)
-    turn = copier(
+    turn = Copy.between(
         Matrices.row_major(batch, n, m, m, itemsize).transposed(),
         Matrices.row_major(batch, m, n, n, itemsize),
-    )
+    ).bind()
 
     def both(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
         turned = torch.empty_like(out)

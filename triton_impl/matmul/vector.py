@@ -10,7 +10,6 @@ import triton.language as tl
 from ..common.bound_kernel import BoundKernel
 from ..common.dependent_launch import await_previous_kernel
 from ..common.device import Card, can_overlap
-from ..common.sizes import ceil_div
 from .matrices import Matrices
 from .multiples import as_multiple, as_multiples, common_unit
 from .plain import count_tiles, tile_indices
@@ -66,7 +65,7 @@ def by_vector(x: Matrices, v: Matrices, card: Card) -> Launch:
     problem = Problem(x.batch, x.rows, 1, x.columns, x.itemsize)
     tile = problem.clip(FOR_COLUMN_MAJOR if x.is_column_major else FOR_ROW_MAJOR[x.itemsize])
     splits = problem.splits_to_fill(tile, PROGRAMS * card.multiprocessors)
-    part_k = ceil_div(problem.k, tile.k * splits) * tile.k
+    part_k = problem.steps(tile, splits) * tile.k
     unit = common_unit([x.rows if x.is_column_major else x.columns], x.strides, x.itemsize)
     launch = BoundKernel(
         matmul_vector,

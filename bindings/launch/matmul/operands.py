@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from ....reference.dtypes import DType
-from ....triton_impl.common.sizes import ceil_div
+from ....triton_impl.common.sizes import ceil_div, round_up
 from ..config import LaunchConfig
 from ..plan import PLAIN_THREADS, KernelLaunch, Plan, PlanArgument, Scratch, TensorMapOver
 from ..problem import ProblemShape, instantiate
@@ -16,10 +16,6 @@ LINE = 64
 LINE_BYTES = 128
 
 TMA_MAX_SIZE = 2**31 - 1024  # coordinates have 32 bits, and a tile may reach past the edge
-
-
-def round_up(size: int, unit: int) -> int:
-    return ceil_div(size, unit) * unit
 
 
 class Sizes(NamedTuple):

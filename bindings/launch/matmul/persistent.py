@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....triton_impl.common.sizes import ceil_div
+from ....triton_impl.common.sizes import ceil_div, overlapped, round_up
 from ..config import LaunchConfig
 from ..plan import KernelLaunch, Plan
 from ..problem import ProblemShape
@@ -17,10 +17,9 @@ from .operands import (
     Product,
     Sizes,
     after_repacking,
-    round_up,
     swizzled_map,
 )
-from .split_k import Split, overlapped
+from .split_k import Split
 
 # A last wave that is nearly empty takes as long as a full one, so there are tiles to fit any shape.
 TILES = (

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....triton_impl.common.sizes import ceil_div
+from ....triton_impl.common.sizes import ceil_div, overlapped
 from ..config import LaunchConfig
 from ..plan import KernelLaunch, Plan
 from ..problem import ProblemShape
 from .operands import Product, Sizes
-from .split_k import Split, overlapped
+from .split_k import Split
 
 
 class Tile(NamedTuple):

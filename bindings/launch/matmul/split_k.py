@@ -15,11 +15,6 @@ _QUAD = 4
 _FULL_MULTIPROCESSOR = 1024  # threads
 
 
-def overlapped(*times: float) -> float:
-    """The time of things done at once: the longest, and a little more if another is close."""
-    return float(sum(time**4 for time in times) ** 0.25)
-
-
 class Split(NamedTuple):
     parts: int
     steps: int  # along k, of each split but the last
