@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 
 from ..common.bound_kernel import BoundKernel
-from ..common.dependent_launch import await_previous_kernel, let_next_kernel_start
+from ..common.dependent_launch import await_previous_kernel
 from ..common.device import can_overlap
 from ..common.sizes import ceil_div, next_power_of_2
 from .matrices import Matrices
@@ -38,7 +38,6 @@ def copy_tile(x_ptr, packed_ptr, tile, layout, SHAPE: tl.constexpr):
     rows = tile_indices(tile // tiles_n % tiles_m, BLOCK_M)[:, None]
     columns = tile_indices(tile % tiles_n, BLOCK_N)
     offsets = batch * strides[0] + rows * strides[1] + columns * strides[2]
-    let_next_kernel_start()
     await_previous_kernel()
     x = tl.load(x_ptr + offsets, mask=(rows < m) & (columns < n), other=0.0)
     # The padding is written too, so that every store can be 16 bytes wide.
