@@ -125,6 +125,39 @@ def test_the_schedule_fills_the_gpu(sizes, schedule):
 
 
 @pytest.mark.parametrize(
+    ("sizes", "itemsize", "tile", "splits"),
+    [
+        ((4096, 4096, 4096), 4, (64, 128), 1),
+        ((656, 464, 1728), 4, (32, 64), 3),  # 168 tiles would give some multiprocessors two
+        ((4, 4096, 4096), 4, (4, 64), 16),
+        ((4096, 2, 4096), 4, (64, 4), 16),  # the TMA copies no line of under 16 bytes
+        ((2, 14336, 4096), 2, (8, 128), 1),
+        ((24, 17000, 2048), 2, (32, 64), 1),  # 133 wider tiles would need a second round
+    ],
+)
+def test_the_tiles_for_float32_and_for_few_rows(sizes, itemsize, tile, splits):
+    schedule = reading_of(sizes, itemsize=itemsize)[0].schedule
+    assert (schedule.tile[:2], schedule.splits) == (tile, splits)
+
+
+@pytest.mark.parametrize("layout", ["nt", "tt"])
+@pytest.mark.parametrize(("m", "is_turned"), [(40, True), (264, False)])
+def test_float32_copies_the_smaller_of_b_and_the_rest(m, is_turned, layout, target, choose_by):
+    def rule(a, b, problem, card):
+        seen.append(problem.m)
+        return choose_reading(a, b, problem, card)
+
+    seen = []
+    choose_by(rule, H100.multiprocessors)
+    a, b = (torch.randint(-2, 3, (rows, 440), device=target.device).float() for rows in (m, 500))
+    a = a if layout[0] == "n" else a.T.contiguous().T
+    with target.running():
+        product = abreast.matmul(a, b.T)
+    assert torch.equal(product.double(), a.double() @ b.T.double())
+    assert seen == [500 if is_turned else m]
+
+
+@pytest.mark.parametrize(
     ("sizes", "layout", "itemsize", "by_tma", "copied", "in_phases"),
     [
         ((4096, 4096, 4096), "nn", 2, True, "", False),
@@ -137,6 +170,8 @@ def test_the_schedule_fills_the_gpu(sizes, schedule):
         ((200, 200, 200), "tn", 2, True, "", False),  # too small to repay a launch
         ((1001, 1001, 1001), "nn", 2, True, "ab", False),
         ((1000, 1000, 1000), "nn", 4, True, "", False),
+        ((1000, 1000, 1000), "nt", 4, True, "b", False),
+        ((8000, 88, 1000), "tn", 4, False, "", False),  # pointers read a column-major a as it lies
         ((2**31, 8, 8), "nn", 2, False, "", False),  # past the TMA's coordinates
     ],
 )

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ..common.device import Card
 from . import estimate
+from .fma_schedule import for_fma
 from .matrices import SECTOR, Matrices
 from .phases import Phases
 from .problem import FEW_ROWS, Problem, Schedule
-from .schedule import by_count, for_few_rows, for_tensor_cores
-from .tiles import FOR_COLUMN_MAJOR_FMA, FOR_FMA, FOR_POINTERS
+from .schedule import for_few_rows, for_pointers, for_tensor_cores
 
 _SHORT_LINE = 24  # elements
 _MOST_READS = 3  # of b from memory: each phase reads it again, and the L2 serves the later ones
@@ -63,8 +63,8 @@ def choose_reading(a: Matrices, b: Matrices, problem: Problem, card: Card) -> Re
     is_float32 = problem.itemsize == 4
     if is_float32 and b.is_column_major and _AGAINST_BANK_CONFLICTS.holds(problem.m, problem):
         b = b.padded_rows()
-    if is_float32 and a.is_column_major and min(problem.m, problem.n) >= FOR_COLUMN_MAJOR_FMA[0].m:
-        return Reading(a, b, False, by_count(problem, card, FOR_COLUMN_MAJOR_FMA))
+    if is_float32 and a.is_column_major:  # pointers, unlike the TMA, need not transpose its tiles
+        return Reading(a, b, False, for_fma(problem, card))
 
     left, right = a.for_tma(), b.for_tma()
     if (
@@ -76,12 +76,11 @@ def choose_reading(a: Matrices, b: Matrices, problem: Problem, card: Card) -> Re
     copies = [uses for x, read, uses in ((a, left, problem.n), (b, right, problem.m)) if read != x]
     is_worth = all(_AGAINST_NARROW_LOADS.holds(uses, problem) for uses in copies)
     if not (card.capability >= 90 and a.fits_tma and b.fits_tma and is_worth):
-        # Triton leaves the tensor cores of sm_75 unused.
-        tiles = FOR_FMA if is_float32 or card.capability < 80 else FOR_POINTERS
-        return Reading(a, b, False, by_count(problem, card, tiles))
+        uses_fma = is_float32 or card.capability < 80  # Triton leaves sm_75's tensor cores unused
+        return Reading(a, b, False, (for_fma if uses_fma else for_pointers)(problem, card))
 
     if is_float32:
-        return Reading(left, right, True, by_count(problem, card, FOR_FMA))
+        return Reading(left, right, True, for_fma(problem, card))
     if problem.m <= FEW_ROWS:
         return Reading(left, right, True, for_few_rows(problem, card))
     return min(estimated_readings(a, b, problem, card), key=lambda each: each[0])[1]

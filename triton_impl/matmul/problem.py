@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from ..common.sizes import ceil_div
-from .matrices import CACHE_LINE
+from .matrices import CACHE_LINE, TMA_ALIGNMENT
 from .tiles import Tile
 
 FEW_ROWS = 32  # then memory sets the time, whatever the tile
@@ -40,6 +40,10 @@ class Problem(NamedTuple):
 
     def clip(self, tile: Tile) -> Tile:
         return tile.clipped(self.m, self.n, self.k)
+
+    def clip_closely(self, tile: Tile) -> Tile:
+        """Down to the shortest line that the TMA copies, for tiles that do not use wgmma."""
+        return tile.clipped(self.m, self.n, self.k, least=TMA_ALIGNMENT // self.itemsize)
 
     def steps(self, tile: Tile, splits: int = 1) -> int:
         return ceil_div(self.k, tile.k * splits)

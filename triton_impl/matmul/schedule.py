@@ -9,10 +9,24 @@ from collections.abc import Iterator
 
 from ..common.device import Card
 from .problem import FEW_ROWS, Problem, Schedule
-from .tiles import COMPOSITE, EIGHTH, HALF, QUARTER, RIM, SQUARE, TALL, THIN, WIDE, Tile
+from .tiles import (
+    COMPOSITE,
+    EIGHTH,
+    FOR_POINTERS,
+    HALF,
+    QUARTER,
+    RIM,
+    SQUARE,
+    TALL,
+    THIN,
+    WIDE,
+    WIDE_THIN,
+    Tile,
+)
 
 _SMALL_PROGRAMS = 4  # to a multiprocessor, where each is too small to keep it busy
 _WELL_FILLED = 0.9
+_ENOUGH_FOR_MEMORY = 0.62  # of the multiprocessors can draw all its bandwidth
 _LONG_K = 2048  # with less, a split rarely earns its second launch
 _STORE_BYTES = 32 * 1024  # of shared memory, through which a tile is stored while the next loads
 
@@ -68,15 +82,23 @@ def for_tensor_cores(problem: Problem, card: Card) -> Iterator[Schedule]:
             yield whole._replace(splits=splits)
 
 
+def _keeps_memory_busy(programs: int, card: Card) -> bool:
+    """A last round with few programs takes as long as one that draws all the bandwidth."""
+    missing = _ENOUGH_FOR_MEMORY * card.multiprocessors - (programs - 1) % card.multiprocessors
+    return missing <= programs / 20
+
+
 def for_few_rows(problem: Problem, card: Card) -> Schedule:
     """Every multiprocessor must have loads in flight, so there should be a program for each."""
-    tile = problem.clip(THIN)
+    tile, wide = problem.clip_closely(THIN), problem.clip_closely(WIDE_THIN)
+    is_long = problem.k >= _LONG_K
+    if is_long and wide.n > tile.n and _keeps_memory_busy(problem.tiles(wide), card):
+        return Schedule(wide.within(card.shared_bytes, problem.itemsize))
     if problem.tiles(tile) > card.multiprocessors:
         return Schedule(tile.within(card.shared_bytes // 2, problem.itemsize))
     if 2 * problem.tiles(tile) <= card.multiprocessors:
-        tile = problem.clip(tile._replace(n=tile.n // 2))
+        tile = tile._replace(n=min(tile.n, THIN.n // 2))
     tile = tile.within(card.shared_bytes, problem.itemsize)
-    is_long = problem.k >= _LONG_K
     return Schedule(tile, problem.splits_to_fill(tile, card.multiprocessors) if is_long else 1)
 
 
@@ -93,14 +115,14 @@ def is_short(problem: Problem, schedule: Schedule, card: Card) -> bool:
     return is_alone and is_one_round and tile.m * tile.n <= HALF.m * HALF.n
 
 
-def by_count(problem: Problem, card: Card, choices: tuple[Tile, ...]) -> Schedule:
+def for_pointers(problem: Problem, card: Card) -> Schedule:
     """The largest tile that gives enough programs, counting those that a split would add."""
     wanted = _SMALL_PROGRAMS * card.multiprocessors
     long_k = _LONG_K // 4 if min(problem.m, problem.n) <= FEW_ROWS else _LONG_K
-    for choice in choices:
+    for choice in FOR_POINTERS:
         tile = problem.clip(choice).within(card.shared_bytes, problem.itemsize)
         splits = problem.splits_to_fill(tile, wanted) if problem.k >= long_k else 1
-        if choice is not choices[0]:
+        if choice is not FOR_POINTERS[0]:
             is_enough = problem.tiles(tile) * splits >= wanted // 3
         else:  # the largest gains little, so it must fill its rounds well without a split
             rounds = problem.tiles(tile) / card.multiprocessors

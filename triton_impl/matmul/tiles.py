@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from ..common.sizes import ceil_div, next_power_of_2
 
-_SMALLEST_SIDE = 16  # that tl.dot takes
+_SMALLEST_SIDE = 16  # of a product on the tensor cores
 _BARRIER_BYTES = 1024  # of shared memory, with room for alignment
 
 
@@ -33,9 +33,10 @@ class Tile(NamedTuple):
         """How many cover a result of that size."""
         return ceil_div(m, self.m) * ceil_div(n, self.n)
 
-    def clipped(self, m: int, n: int, k: int) -> Self:
+    def clipped(self, m: int, n: int, k: int, least: int = _SMALLEST_SIDE) -> Self:
         """No larger than the problem needs. The TMA is slow to make up rows that do not exist."""
-        m, n, k = (max(next_power_of_2(size), _SMALLEST_SIDE) for size in (m, n, k))
+        m, n = (max(next_power_of_2(size), least) for size in (m, n))
+        k = max(next_power_of_2(k), _SMALLEST_SIDE)
         return self._replace(m=min(self.m, m), n=min(self.n, n), k=min(self.k, k))
 
     def stage_bytes(self, itemsize: int) -> int:
@@ -57,6 +58,7 @@ TALL = Tile(128, 64, 128, warps=4, stages=4)
 QUARTER = Tile(64, 64, 128, warps=4, stages=6)
 EIGHTH = Tile(64, 32, 256, warps=4, stages=4)
 THIN = Tile(32, 64, 256, warps=4, stages=4)  # for a few rows
+WIDE_THIN = Tile(32, 128, 128, warps=4, stages=4)  # for a few rows of a large matrix
 RIM = Tile(32, 256, 64, warps=4, stages=4)  # for a few rows, on a few multiprocessors
 
 # See composite.py. A strip of under 64 rows would not use wgmma, and Triton would then refill a
@@ -77,14 +79,7 @@ FOR_POINTERS = (
 )
 
 # For fma instructions. With many more sums to a thread, too few warps fit to keep them busy.
-FOR_FMA = (
-    Tile(64, 128, 64, warps=8, stages=3),
-    Tile(32, 128, 32, warps=4, stages=3),
-    Tile(32, 64, 64, warps=4, stages=3),
-)
-# A column-major a suits them too, but only through pointers, which need not transpose its tile.
-FOR_COLUMN_MAJOR_FMA = (
-    Tile(128, 128, 32, warps=8, stages=3),
-    Tile(64, 64, 32, warps=4, stages=3),
-    FOR_FMA[-1],
-)
+LARGE_FMA = Tile(64, 128, 64, warps=8, stages=3)
+MEDIUM_FMA = Tile(32, 64, 32, warps=2, stages=3)
+SMALL_FMA = Tile(32, 32, 32, warps=2, stages=3)
+THIN_FMA = Tile(64, 64, 32, warps=2, stages=3)  # for a few rows or columns, to which it is clipped

@@ -15,7 +15,7 @@ from .grouped import grouped, locate_tile
 from .matrices import Matrices
 from .plain import count_tiles, store_tile, tile_indices
 from .repack import repacker
-from .tiles import FOR_FMA, WIDE
+from .tiles import MEDIUM_FMA, WIDE
 
 
 def describer(layout: Matrices, rows: int, columns: int) -> Describer:
@@ -71,7 +71,7 @@ def tma(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
     left, right = given_a.for_tma(), given_b.for_tma()
     a, b = repacker(given_a, given_b, left, right)(a, b)
     m, n, k = left.rows, right.columns, left.columns
-    tile = WIDE if left.itemsize == 2 else FOR_FMA[1]
+    tile = WIDE if left.itemsize == 2 else MEDIUM_FMA
     tile = tile.within(current_card().shared_bytes, left.itemsize)
     matmul_tma[(left.batch * tile.covering(m, n),)](
         describer(left, tile.m, tile.k)(a),

@@ -8,7 +8,7 @@ from .by_tma import by_tma
 from .matrices import Matrices
 from .multiples import common_unit
 from .operands import Reading, choose_reading
-from .problem import FEW_ROWS, Problem
+from .problem import Problem
 from .repack import Copy, repacker
 from .split import Launch, matmul_pointers, summing
 from .vector import by_vector
@@ -67,13 +67,12 @@ def _choose_launch(left: Matrices, right: Matrices, card: Card) -> Launch:
     problem = Problem(left.batch, left.rows, right.columns, left.columns, left.itemsize)
     _, m, n, k, itemsize, _ = problem
     matrix = right if m < n else left
-    wants_vector_kernel = min(m, n) == 1 and k > 0 and (itemsize == 4 or not matrix.is_aligned())
-    # A column-major b in float32 would need a copy, which takes longer than a few rows' product.
-    spares_a_copy = itemsize == 4 and right.is_column_major and m <= FEW_ROWS < n
-    if m < n and (wants_vector_kernel or spares_a_copy):
+    if min(m, n) == 1 and k > 0 and (itemsize == 4 or not matrix.is_aligned()):
+        return (_as_its_transpose if m < n else by_vector)(left, right, card)
+    # A column-major b in float32 needs a copy. In the transpose, the result and a row-major a do.
+    copied_instead = m * n + (0 if left.is_column_major else m * k)
+    if itemsize == 4 and right.is_column_major and 2 * copied_instead <= k * n:
         return _as_its_transpose(left, right, card)
-    if wants_vector_kernel:
-        return by_vector(left, right, card)
     return _by_tiles(left, right, problem, card)
 
 
