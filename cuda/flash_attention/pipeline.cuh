@@ -40,7 +40,7 @@ struct TileRing : Ring {
 
     // For a consumer warp, once it has finished with the stage.
     __device__ void pop() {
-        release(1);
+        release();
         advance();
     }
 };

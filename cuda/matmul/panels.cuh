@@ -21,16 +21,16 @@ struct Constant {
     static constexpr bool value = kValue;
 };
 
-// Whether to transpose is part of an instruction's name. This calls body(a, b) with the two
-// answers as constants, so that one kernel serves all four layouts.
+// Calls body(a, b) with the two answers as constants. Whether to transpose is part of an
+// instruction's name, and this lets one kernel serve all four layouts.
 template <typename Body>
-__device__ void with_constants(bool a_is_k_major, bool b_is_k_major, Body body) {
+__device__ void with_constants(bool a, bool b, Body body) {
     constexpr Constant<true> kYes;
     constexpr Constant<false> kNo;
-    if (a_is_k_major) {
-        b_is_k_major ? body(kYes, kYes) : body(kYes, kNo);
+    if (a) {
+        b ? body(kYes, kYes) : body(kYes, kNo);
     } else {
-        b_is_k_major ? body(kNo, kYes) : body(kNo, kNo);
+        b ? body(kNo, kYes) : body(kNo, kNo);
     }
 }
 

@@ -1,4 +1,4 @@
-// A ring of stages in shared memory, between one producer and the warps that consume them.
+// A ring of stages in shared memory, between the warps that fill them and those that consume them.
 //
 // Each stage has two mbarriers. `full` ends a phase when the stage's tiles have landed, and `empty`
 // when every warp has finished with them. In a cluster, a producer also writes to the other blocks'
@@ -17,10 +17,10 @@ struct Ring {
     __device__ Mbarrier empty() const { return {full().address + Mbarrier::kBytes}; }
 
     // For the whole block to call, before a barrier. `warps` counts the cluster's consumers.
-    __device__ void init(int warps) const {
+    __device__ void init(int warps, int producers = 1) const {
         if (threadIdx.x >= stages) return;
         const Ring own{barriers, stages, int(threadIdx.x)};
-        own.full().init(1);
+        own.full().init(producers);
         own.empty().init(warps);
         publish_mbarriers();
     }
@@ -34,14 +34,15 @@ struct Ring {
     // Waits for the lap before. In the first lap there is none, and this passes at once.
     __device__ void await_empty() const { empty().wait(lap ^ 1); }
 
-    // A warp tells each of the cluster's blocks that it has finished with the stage.
-    __device__ void release(int blocks) const {
+    // A warp says that it has finished with the stage.
+    __device__ void release() const {
+        if (threadIdx.x % 32 == 0) empty().arrive();
+    }
+
+    // The same to the first `blocks` blocks of its cluster.
+    __device__ void release_to(int blocks) const {
         const int lane = threadIdx.x % 32;
-        if (blocks == 1) {
-            if (lane == 0) empty().arrive();
-        } else if (lane < blocks) {
-            empty().arrive_in_block(lane);
-        }
+        if (lane < blocks) empty().arrive_in_block(lane);
     }
 
     // A block must not exit while others may still arrive at its barriers.

@@ -22,18 +22,18 @@ struct TileLoader {
     // If both blocks of a cluster need the tile, each loads half of the lines for both.
     bool is_shared = false;
 
-    __device__ int bytes() const {
+    // For one thread to call. It counts as one arrival at `full`.
+    __device__ void load(SharedAddress tile, int batch, int first, int step, Mbarrier full) const {
         const int boxes = box.is_k_major ? 1 : kPanels<kExtent>, sharers = is_shared ? 2 : 1;
-        return boxes * sharers * int(box.lines) * kLineBytes;
-    }
+        full.arrive_expecting(boxes * sharers * int(box.lines) * kLineBytes);
 
-    __device__ void load(SharedAddress tile, int batch, int first, int k, Mbarrier landed) const {
+        const int k = step * kTileDepth;
         const int line = is_shared ? cluster_rank() * int(box.lines) : 0;
         const auto load_lines = [&](SharedAddress lines, int along, int down) {
             const SharedAddress target = lines + line * kLineBytes;
             const int3 at{along, down + line, batch};
-            is_shared ? multicast_box(target, map, at, landed, 0b11)
-                      : load_box(target, map, at, landed);
+            is_shared ? multicast_box(target, map, at, full, 0b11)
+                      : load_box(target, map, at, full);
         };
         if (box.is_k_major) return load_lines(tile, k, first);
 #pragma unroll
@@ -50,14 +50,6 @@ struct Stage {
     SharedAddress start;
 
     __device__ SharedAddress b_tile() const { return start + kPanels<kRows> * kPanelBytes; }
-
-    // For one thread to call. `full` ends its phase when both tiles have landed.
-    __device__ void fill(TileLoader<kRows> a, TileLoader<kColumns> b, Corner corner, int step,
-                         Mbarrier full) const {
-        full.arrive_expecting(a.bytes() + b.bytes());
-        a.load(start, corner.batch, corner.row, step * kTileDepth, full);
-        b.load(b_tile(), corner.batch, corner.column, step * kTileDepth, full);
-    }
 
     // Starts one group of wgmmas, which multiply a warpgroup's panel of a by all of b.
     template <typename T, bool kAKMajor, bool kBKMajor>

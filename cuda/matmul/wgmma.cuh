@@ -25,11 +25,14 @@ __device__ void multiply(const TensorMap& a, const TensorMap& b, T* out, Sizes s
     };
     const auto start_loads = [&](int step) {
         if (threadIdx.x != 0 || step >= steps) return;
-        stage(step).fill({a, a_box}, {b, b_box}, corner, step, full(step));
+        const Tiles tiles = stage(step);
+        TileLoader<kSide>{a, a_box}.load(tiles.start, corner.batch, corner.row, step, full(step));
+        TileLoader<kSide>{b, b_box}.load(tiles.b_tile(), corner.batch, corner.column, step,
+                                         full(step));
     };
 
     if (threadIdx.x == 0) {
-        for (int step = 0; step < kStages; ++step) full(step).init(1);
+        for (int step = 0; step < kStages; ++step) full(step).init(2);  // a tile of each
         publish_mbarriers();
     }
     __syncthreads();

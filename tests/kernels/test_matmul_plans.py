@@ -51,7 +51,7 @@ def test_the_rule(shape, expected):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1024, 1024, 1024), (16, 4096, 4096), (256, 256, 65536), (1536, 1536, 1536)], ids=str
+    "sizes", [(1024, 1024, 1024), (16, 1024, 8192), (256, 256, 65536), (1536, 1536, 1536)], ids=str
 )
 @pytest.mark.parametrize("dtype", [BFLOAT16, FLOAT32], ids=str)
 def test_a_result_with_few_large_tiles_still_fills_the_card(sizes, dtype):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ....triton_impl.common.sizes import ceil_div, overlapped, round_up
+from ...architectures import ARCHITECTURES
 from ..config import LaunchConfig
 from ..plan import KernelLaunch, Plan
 from ..problem import ProblemShape
@@ -30,9 +31,10 @@ TILES = (
 # Clusters of four would leave some multiprocessors out, since they lie in groups of 16 or 18.
 CLUSTERS = (1, 1), (2, 1), (1, 2)
 
+_SHARED_BYTES = ARCHITECTURES["sm_90"].max_shared_bytes
 _WARP_ROWS = 16
 _SECTOR = 16  # elements
-_SHORTEST_STEP = 0.12  # microseconds, for four wgmmas that each need the one before
+_SHORTEST_STEP = 0.07  # microseconds, for four wgmmas that each need the one before
 _NEARLY_ALL, _MUCH_TO_READ = 0.92, 40_000_000  # of the multiprocessors, and bytes
 _BAND_ROWS = 2048  # a wave of the largest tiles covers about 2048x2048 of the result
 
@@ -46,6 +48,20 @@ class Tiling(NamedTuple):
         """As many as there would be if each took only one tile."""
         (rows, columns), (down, across), split = self
         return sizes.tiles(rows * down, columns * across) * down * across * split.parts
+
+    @property
+    def stage_bytes(self) -> int:
+        rows, columns = self.tile
+        return (rows + round_up(columns, LINE)) * LINE_BYTES + 2 * MBARRIER_BYTES
+
+    @property
+    def epilogue_bytes(self) -> int:
+        """Each warp has two buffers, unless it stores partial sums."""
+        return 0 if self.split.partials else 2 * self.tile[0] * LINE_BYTES
+
+    @property
+    def stages(self) -> int:
+        return (_SHARED_BYTES - self.epilogue_bytes) // self.stage_bytes
 
 
 def plan(problem: ProblemShape, splits: int | None) -> Plan:
@@ -76,7 +92,7 @@ def microseconds(product: Product, tiling: Tiling, multiprocessors: int) -> floa
 
     # One step along k. The busier the card, the lower the clock that it can afford.
     multiplying = area * (0.49 + 0.16 * busy)
-    multiplying *= 1.07 if tiling.tile == (192, 192) else 1  # it has room for only three stages
+    multiplying *= 1.07 if tiling.stages < 4 else 1  # loads cannot run far enough ahead
     loading = _loading(a, rows, across, busy) + _loading(b, columns, down, busy)
     loading += 0.04 * (down * across > 1)  # each block waits for the other
     step = overlapped(multiplying, loading, _SHORTEST_STEP)
@@ -112,11 +128,6 @@ def plan_tiling(problem: ProblemShape, tiling: Tiling) -> Plan:
     a, b, sizes = product.a, product.b, product.sizes
     (rows, columns), (down, across), split = tiling
 
-    # As many stages as fit beside the epilogue's two buffers for each warp.
-    stage_bytes = (rows + round_up(columns, LINE)) * LINE_BYTES + 2 * MBARRIER_BYTES
-    epilogue_bytes = 0 if split.partials else 2 * rows * LINE_BYTES
-    stages = (problem.arch.max_shared_bytes - epilogue_bytes) // stage_bytes
-
     cluster_blocks = down * across
     jobs = tiling.blocks(sizes) // cluster_blocks
     clusters = min(jobs, problem.multiprocessors // cluster_blocks)
@@ -126,7 +137,7 @@ def plan_tiling(problem: ProblemShape, tiling: Tiling) -> Plan:
     # its blocks. With much to read from memory, that loses more than the early start gains.
     leaves_idle = clusters * cluster_blocks < _NEARLY_ALL * problem.multiprocessors
     signals = int(not leaves_idle or a.bytes + b.bytes < _MUCH_TO_READ)
-    schedule = jobs, clusters, down, across, *patches, band, split.steps, stages, signals
+    schedule = jobs, clusters, down, across, *patches, band, split.steps, tiling.stages, signals
 
     a_lines, b_lines = a.box_lines(rows, across), b.box_lines(columns, down)
     a_map, b_map = a.tensor_map(a_lines), b.tensor_map(b_lines)
@@ -139,7 +150,7 @@ def plan_tiling(problem: ProblemShape, tiling: Tiling) -> Plan:
     config = LaunchConfig(
         grid=clusters * cluster_blocks,
         block=(rows // 64 + 1) * 128,
-        shared_bytes=stages * stage_bytes + epilogue_bytes,
+        shared_bytes=tiling.stages * tiling.stage_bytes + tiling.epilogue_bytes,
         cluster=cluster_blocks if cluster_blocks > 1 else None,
         programmatic=True,
     )
