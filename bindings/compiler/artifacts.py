@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -48,14 +49,20 @@ def _only(symbol: str, ptx: str) -> str:
     return entry.sub(lambda found: found[0] if found[1] == symbol else "", ptx)
 
 
-def triton_file(metadata: Any, suffix: str) -> Path:
-    """A launcher is told only which entry of Triton's disk cache it belongs to."""
+@cache
+def triton_files(entry: str, name: str) -> dict[str, bytes]:
+    """A launcher is told only which entry of Triton's disk cache it belongs to.
+
+    The files are kept, since the cache may be deleted, and torch.compile moves it.
+    """
     from triton.runtime.cache import get_cache_manager
 
-    return Path(get_cache_manager(metadata.hash).get_file(f"{metadata.name[:150]}.{suffix}"))
+    find = get_cache_manager(entry).get_file
+    paths = {stage: find(f"{name[:150]}.{stage}") for stage in (*TRITON_STAGES, "cubin")}
+    return {stage: Path(path).read_bytes() for stage, path in paths.items() if path}
 
 
-def of_triton(source: Any, metadata: Any) -> Artifacts:
+def of_triton(source: Any, files: dict[str, bytes]) -> Artifacts:
     def name_of(path: tuple[int, ...]) -> str:
         return str(source.fn.arg_names[path[0]]) + "".join(f"[{index}]" for index in path[1:])
 
@@ -66,12 +73,12 @@ def of_triton(source: Any, metadata: Any) -> Artifacts:
         each for root in (source.fn, *passed.values()) for each in _with_helpers(root, seen)
     ]
     stages = {"source": "\n\n".join(each.src for each in functions)}
-    stages |= {stage: triton_file(metadata, stage).read_text("utf-8") for stage in TRITON_STAGES}
+    stages |= {stage: files[stage].decode() for stage in TRITON_STAGES if stage in files}
     constants |= {name: function.__name__ for name, function in passed.items()}
     facts = [f"{name}={value}" for name, value in constants.items()]
     if multiples := [name_of(path) for path, attributes in source.attrs.items() if attributes]:
         facts.append(f"16 divides {' '.join(multiples)}")
-    return Artifacts("triton", stages, triton_file(metadata, "cubin").read_bytes(), facts)
+    return Artifacts("triton", stages, files["cubin"], facts)
 
 
 @contextmanager

@@ -136,11 +136,9 @@ class _Launcher:
         self.signature: dict[str, Any] = source.signature
         self.metadata = metadata
         self.is_gluon = source.language.name == "GLUON"  # whose author manages shared memory
-        self.artifacts = cache(partial(artifacts.of_triton, source, metadata))
-
-    @cached_property
-    def ptx(self) -> str:
-        return artifacts.triton_file(self.metadata, "ptx").read_text("utf-8")
+        files = artifacts.triton_files(metadata.hash, metadata.name)
+        self.ptx = files["ptx"].decode()
+        self.artifacts = cache(partial(artifacts.of_triton, source, files))
 
     @cached_property
     def kernel(self) -> simulator.Kernel:

@@ -79,6 +79,15 @@ def test_cpu_tensors_need_the_simulator(backend):
         abreast.relu(X, backend=backend)
 
 
+def test_a_simulated_kernel_outlives_tritons_cache(sim, tmp_path, monkeypatch):
+    """torch.compile moves that cache, and a user may delete it."""
+    x = torch.tensor([-1.0, 2.0])
+    with sim.running():
+        abreast.relu(x)
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+        assert abreast.relu(x).tolist() == [0, 2]
+
+
 def test_simulate_nests_and_leaves_triton_as_it_was():
     from triton.runtime import driver
 

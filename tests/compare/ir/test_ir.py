@@ -38,6 +38,22 @@ def launcher(kernel):
 runtime, constant, dot = map(launcher, (at_run_time, at_compile_time, with_tensor_cores))
 """
 
+GLUON_RELU = """
+import torch
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+@gluon.jit
+def kernel(x, out, n):
+    i = gl.program_id(0) * 128 + gl.arange(0, 128, gl.BlockedLayout([1], [32], [4], [0]))
+    gl.store(out + i, gl.maximum(gl.load(x + i, i < n), 0), i < n)
+
+def relu(x):
+    out = torch.empty_like(x)
+    kernel[(len(x) // 128 + 1,)](x, out, len(x))
+    return out
+"""
+
 
 @pytest.fixture
 def mine(tmp_path):
@@ -178,6 +194,12 @@ def test_dump_writes_every_stage(cli, tmp_path):
         "ttgir",
         "ttir",
     ]
+
+
+def test_a_gluon_kernel_has_every_stage_but_ttir(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(GLUON_RELU)
+    [kernel] = kernels_of(cli, "relu", "-i", tmp_path / "mine.py")
+    assert list(kernel["stages"]) == ["source", "ttgir", "llir", "ptx", "sass"]
 
 
 def test_a_broken_file_leaves_the_others_shown(cli, tmp_path):
