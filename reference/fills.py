@@ -176,6 +176,11 @@ def halves(rng: Generator, shape: Shape, dtype: DType) -> Array:
     return np.asarray(np.rint(rng.standard_normal(shape) * steps) / steps)
 
 
+def ties(rng: Generator, shape: Shape, dtype: DType) -> Array:
+    """A sixth of the values equal the maximum, and as many equal the minimum."""
+    return np.asarray(rng.standard_normal(shape).clip(-1, 1))
+
+
 def other_scalars(rng: Generator, shape: Shape, dtype: DType) -> Array:
     """The values are ordinary, but the numbers beside them are not those that a file chose."""
     return random(rng, shape, dtype)

@@ -35,6 +35,7 @@ _MAGNITUDES = (*_LARGE, fills.extremes, fills.heavy_column, *_NEGATIVE)
 # The patterns that are each aimed at one mistake: what they are called, and where to look.
 _AIMED: dict[fills.Fill, tuple[str, str]] = {
     fills.halves: ("values halfway between two steps", advice.HALVES),
+    fills.ties: ("equal maxima or minima", advice.TIES),
     fills.other_scalars: ("other scalars or constants than the file's own", advice.CONSTANTS),
     fills.rare_draws: ("the first or last index, and empty or full masks,", advice.LIMITS),
     fills.trained_weights: ("other weights than the initial ones", advice.WEIGHTS),

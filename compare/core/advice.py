@@ -86,6 +86,7 @@ IN_PLACE = "that it writes to the argument itself, and not to a copy such as .co
 STRIDES = "how an element is found: this input is a view, so use its own strides"
 SIZES = "what changes with the size: strides that were equal, and the number of tiles or splits"
 HALVES = "how it rounds: torch takes a half to the even neighbour, as rint does and roundf does not"
+TIES = "how it breaks a tie: torch takes the lowest index, in whichever thread or block it lies"
 UNUSED = "what it does when a result's incoming gradient is None, or all zeros"
 TRAINING = "what the forward does otherwise when an input requires a gradient"
 NO_BACKWARD = "that it is wrapped in a torch.autograd.Function with a backward"

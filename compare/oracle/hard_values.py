@@ -82,6 +82,10 @@ def _with_halves(values: torch.Tensor) -> torch.Tensor:
     return ((values * steps).round() / steps).to(values.dtype)
 
 
+def _with_ties(values: torch.Tensor) -> torch.Tensor:
+    return values.clamp(-typical_size(values), typical_size(values))
+
+
 # For each pattern, the ways to make it, harshest first.
 _CHANGES: dict[Fill, tuple[Change, ...]] = {
     fills.spread: (lambda values: _SPREAD * values,),
@@ -92,6 +96,7 @@ _CHANGES: dict[Fill, tuple[Change, ...]] = {
     fills.tiny: (lambda values: values / 2**10, lambda values: values / 2**7),
     fills.huge: (lambda values: _HUGE * values,),
     fills.halves: (_with_halves,),
+    fills.ties: (_with_ties,),
     fills.special: (_with_rows_of_nan, _with_nan),
 }
 PATTERNS = (*_CHANGES, fills.other_scalars, fills.rare_draws)
@@ -135,9 +140,11 @@ def _changed(evaluation: Evaluation, names: list[str], change: Change) -> Evalua
 
 
 def _suits(changed: Yardstick, case: Case, names: list[str]) -> bool:
-    # These two are about exact values, and so are only for a reference that has a rule for them.
+    # These three are about exact values, and so are only for a reference that has a rule for them.
     if case.fill is fills.halves:
         return reference_steps.rounds_each_element(changed.evaluation)
+    if case.fill is fills.ties:
+        return reference_steps.picks_first_extreme(changed.evaluation)
     if case.fill is fills.special:
         return reference_steps.looks_for_nan(changed.evaluation, names)
     if case.fill is fills.zero_rows and reference_steps.is_elementwise(changed.evaluation):

@@ -11,6 +11,8 @@ from .rounding import ReferenceMode
 
 _PRODUCT = re.compile("mm$|mv$|dot|convolution")
 _MOVES = ("_to_copy", "clone", "copy")
+_PICKS = ("argmax", "argmin", "max", "min")
+_KEEPS_TIES = ("abs", "neg", "amax", "amin")
 _ABOUT_NAN = ("isnan", "nan_to_num", "nansum")
 
 
@@ -43,6 +45,13 @@ def rounds_each_element(evaluation: Evaluation) -> bool:
     """Whether it calls `round` and is elementwise, so that it meets no other kind of tie."""
     steps = _Steps(evaluation)
     return steps.are_pointwise and any(name == "round" for name, _, _ in steps.taken)
+
+
+def picks_first_extreme(evaluation: Evaluation) -> bool:
+    """Whether it gives an extreme's index, with no rounding that could make or break a tie."""
+    names = {name for name, _, _ in _Steps(evaluation).taken} - {*_KEEPS_TIES}
+    has_indices = any(each.dtype == torch.int64 for each in evaluation.exact.values())
+    return has_indices and bool(names) and names <= {*_PICKS}
 
 
 def multiplies_matrices(evaluation: Evaluation) -> bool:

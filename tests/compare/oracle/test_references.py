@@ -87,15 +87,14 @@ def test_hard_values_and_turning_them_off(reference, function, shapes, words, ch
     assert check(f"{source}LARGE_VALUES = False", function, shapes=shapes) is None
 
 
-def test_ties_and_refused_ragged_shapes_are_no_false_alarm(check):
+def test_open_ties_and_refused_ragged_shapes_are_no_false_alarm(check):
     def last_of_equals(x):
         assert x.shape[1] == 32
-        return 31 - x.flip(1).argmax(1)
+        return 31 - x.flip(1).argmax(1, keepdim=True)
 
+    source = "def reference(x): return x.topk(1).indices"
     with pytest.warns(UserWarning, match="refuses the added shape 6x29|no kernel"):
-        assert (
-            check("def reference(x): return x.argmax(1)", last_of_equals, shapes="(6, 32)") is None
-        )
+        assert check(source, last_of_equals, shapes="(6, 32)") is None
 
 
 def test_rows_are_made_ragged_too(check):
@@ -231,6 +230,27 @@ def test_a_tie_may_go_either_way_unless_torch_has_a_rule(reference, right, wrong
     source = f"{TIED}LARGE_VALUES = False\ndef reference(x): return {reference}"
     assert check(source, always(right)) is None
     assert "wrong-result" in check(source, always(wrong))
+
+
+@pytest.mark.parametrize(
+    ("reference", "has_ties"),
+    [
+        ("x.argmax(1)", True),
+        ("x.abs().argmax(1)", True),
+        ("x.min(1).indices", True),
+        ("x.topk(1).indices[:, 0]", False),  # it has no rule
+        ("(x * 1.7).argmax(1)", False),  # rounding may make ties that a kernel does not see
+    ],
+)
+def test_an_index_of_an_extreme_is_tried_on_ties(reference, has_ties, check):
+    def first(x):
+        return eval(reference, {"x": x})
+
+    source = f"def reference(x): return {reference}"
+    assert check(source, first) is None
+    of_last = check(source, lambda x: 32 - first(x.flip(1)))
+    assert (of_last is not None) == has_ties
+    assert not has_ties or "only equal maxima or minima fail" in of_last
 
 
 @pytest.mark.parametrize(
