@@ -1,6 +1,5 @@
 """Verdicts."""
 
-import math
 import textwrap
 from collections.abc import Sequence
 
@@ -52,7 +51,7 @@ def _gradients_checked(alike: list[CheckResult]) -> str:
 
 
 def _share(result: CheckResult) -> str:
-    if result.status not in ("pass", "fail") or not math.isfinite(result.worst_error):
+    if result.status not in ("pass", "fail"):
         return "-"
     if result.status == "fail" and result.worst_error == 0:  # often, no value was even compared
         return "-"

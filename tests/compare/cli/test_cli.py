@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -146,6 +147,7 @@ def test_a_wrong_kernel_exits_1_with_valid_json(cli, monkeypatch):
     code, out, _ = cli("compare", *SMALL)
     assert code == 1
     assert "33 of 33 elements are wrong; out[0] is nan" in out
+    assert re.search(r"triton +fail +\d+/\d+ +inf", out)
 
 
 def test_a_failure_with_no_values_to_compare_shows_no_error(cli, monkeypatch):
