@@ -212,6 +212,8 @@ def _explain_observed(group: list[Run], everything: Sequence[Run]) -> Cause:
     evidence = common.evidence
     if fault.inspect in _ON_A_LATER_CALL:
         evidence = "another call on the same memory passes"
+    elif fault.inspect == advice.NO_BACKWARD:
+        evidence = "no gradient could be checked"
     elif fault.kind == "wrong-gradient" and evidence in (_NOTHING_IN_COMMON, _NO_RANDOM_PASSES):
         evidence = "the forward is right"
     elif fault.kind == "misaligned-access" and all(map(_has_ragged_rows, group)):
@@ -260,6 +262,7 @@ def _in_common(failing: list[Run], passing: list[Run]) -> Cause:
         (transposed, lambda run: run.is_transposed, strides),
         ("views at an offset", lambda run: any(run.job.case.offsets), advice.OFFSET),
         ("16-bit dtypes", lambda run: run.job.dtype != FLOAT32, advice.PRECISION),
+        ("sizes of 1", lambda run: run.width == 1, advice.SINGLE),
         ("sizes that leave a block partly filled", lambda run: run.width % 256 != 0, advice.MASKS),
         larger,
     ]

@@ -42,6 +42,7 @@ NAN = (
 BLOCK_ID = "whether every offset includes the program or block id"
 MASKS = "masks and loop bounds at the end, and what masked lanes hold"
 LOOP = "whether it loops when the input outgrows a block or the grid, and its indices' width"
+SINGLE = "what it does with a single element, such as a division by the size less 1"
 FORMULA = "the formula, and which elements go into each result"
 STALE = "whatever it keeps from one call to the next, such as a cached result or buffer"
 ALLOCATION = "how the wrapper allocates and returns its result"

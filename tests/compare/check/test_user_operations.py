@@ -92,6 +92,8 @@ def rmsnorm_kernel(x_ptr, weight_ptr, residual_ptr, out_ptr, eps, width, MISTAKE
         h = h + (residual if MISTAKE == "adds in 16 bits" else residual.to(tl.float32))
     h = h.to(tl.float32)
     mean = tl.sum(h * h) / (512 if MISTAKE == "divides by the block" else width)
+    if MISTAKE == "needs two elements":
+        mean = mean / (width - 1) * (width - 1)
     scale = tl.rsqrt(mean + (1e-5 if MISTAKE == "has its own eps" else eps))
     tl.store(out_ptr + offsets, h * scale * tl.load(weight_ptr + columns, mask), mask)
 
@@ -119,6 +121,20 @@ def rmsnorm_with(mistake):
 def test_rmsnorm(mistake, kind, words, target):
     result = verdict("rmsnorm", rmsnorm_with(mistake), target, [(2, 512), (6, 257)])
     assert_diagnosed(result, kind, words)
+
+
+def test_a_kernel_that_fails_on_a_single_element(sim):
+    result = verdict("rmsnorm", rmsnorm_with("needs two elements"), sim, [(2, 1), (6, 257)])
+    assert_diagnosed(result, "wrong-result", "only sizes of 1")
+
+
+def test_a_missing_backward_is_not_blamed_on_the_size():
+    kernel, shapes = rmsnorm_with("needs two elements"), [(2, 1), (6, 257)]
+    checked = abreast.check(
+        "rmsnorm", kernel, shapes=shapes, dtypes="float32", grad=True, device="sim", isolate=False
+    )
+    [fault] = (each for each in checked.results[0].faults if each.kind == "wrong-gradient")
+    assert fault.evidence.startswith("no gradient could be checked")
 
 
 def test_an_rmsnorm_that_takes_no_residual_is_checked_without(target):
