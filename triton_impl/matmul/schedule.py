@@ -85,7 +85,7 @@ def for_tensor_cores(problem: Problem, card: Card) -> Iterator[Schedule]:
 def _keeps_memory_busy(programs: int, card: Card) -> bool:
     """A last round with few programs takes as long as one that draws all the bandwidth."""
     missing = _ENOUGH_FOR_MEMORY * card.multiprocessors - (programs - 1) % card.multiprocessors
-    return missing <= programs / 20
+    return missing <= programs / 20  # it loses at most 5%
 
 
 def for_few_rows(problem: Problem, card: Card) -> Schedule:
