@@ -83,7 +83,8 @@ def _with_halves(values: torch.Tensor) -> torch.Tensor:
 
 
 def _with_ties(values: torch.Tensor) -> torch.Tensor:
-    return values.clamp(-typical_size(values), typical_size(values))
+    limit = typical_size(values)
+    return values.clamp(-limit, limit)
 
 
 # For each pattern, the ways to make it, harshest first.

@@ -11,8 +11,8 @@ from .rounding import ReferenceMode
 
 _PRODUCT = re.compile("mm$|mv$|dot|convolution")
 _MOVES = ("_to_copy", "clone", "copy")
-_PICKS = ("argmax", "argmin", "max", "min")
-_KEEPS_TIES = ("abs", "neg", "amax", "amin")
+_PICKS = {"argmax", "argmin", "max", "min"}
+_KEEPS_TIES = {"abs", "neg", "amax", "amin"}
 _ABOUT_NAN = ("isnan", "nan_to_num", "nansum")
 
 
@@ -49,9 +49,10 @@ def rounds_each_element(evaluation: Evaluation) -> bool:
 
 def picks_first_extreme(evaluation: Evaluation) -> bool:
     """Whether it gives an extreme's index, with no rounding that could make or break a tie."""
-    names = {name for name, _, _ in _Steps(evaluation).taken} - {*_KEEPS_TIES}
-    has_indices = any(each.dtype == torch.int64 for each in evaluation.exact.values())
-    return has_indices and bool(names) and names <= {*_PICKS}
+    if all(each.dtype != torch.int64 for each in evaluation.exact.values()):
+        return False
+    names = {name for name, _, _ in _Steps(evaluation).taken} - _KEEPS_TIES
+    return bool(names) and names <= _PICKS
 
 
 def multiplies_matrices(evaluation: Evaluation) -> bool:
